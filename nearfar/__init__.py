@@ -1,0 +1,1 @@
+"""Compare maps of high-dimensional data."""

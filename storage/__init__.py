@@ -1,0 +1,1 @@
+"""The zarr store, its artifacts, and the readers that turn sources into banks."""
