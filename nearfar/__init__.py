@@ -1,1 +1,33 @@
-"""Compare maps of high-dimensional data."""
+"""Compare maps of high-dimensional data, and measure what each keeps and loses."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearfar.arrays import assess, embed
+    from nearfar.errors import BadInput
+    from nearfar.estimator import Reducer
+    from nearfar.stored import compare, open_store
+
+__version__ = "0.1.0"
+__all__ = ["BadInput", "Reducer", "assess", "compare", "embed", "open_store"]
+
+# Loaded on first use, so that `nearfar --help` starts at once and `embed` never imports Prefect.
+_HOMES = {
+    "assess": "arrays",
+    "embed": "arrays",
+    "BadInput": "errors",
+    "Reducer": "estimator",
+    "compare": "stored",
+    "open_store": "stored",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearfar' has no attribute {name!r}")
+    return getattr(import_module(f"nearfar.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -39,7 +39,6 @@ class SourceRecord(Record):
     graph: str | None = None
     distances: str | None = None
     profile: str | None = None
-    label_accuracy: float | None = None
     warnings: list[str] = []
     notes: list[str] = []
 

@@ -1,0 +1,42 @@
+"""The residual after fitting a map to the data by translation, rotation and dilation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearfar.dr_tasks.distances import Rows, dense
+from nearfar.dr_tasks.executor import Executor, row_blocks
+from nearfar.dr_tasks.space import Space
+
+PANEL_VALUES, PANELS_IN_BLOCK = 2**21, 16
+
+
+def procrustes(space: Space, maps: Sequence[np.ndarray], executor: Executor) -> list[tuple[float, float]]:
+    """M² = |X|² - (sum of the singular values of X'Y)² / |Y|² for centred X and Y: as a share of |X|², and raw."""
+    centred = [y - y.mean(axis=0) for y in maps]
+    panel = 4096 if space.is_sparse else max(1, PANEL_VALUES // space.rows.shape[1])
+    spans = row_blocks(space.items, panel * PANELS_IN_BLOCK)
+    columns = np.hstack([np.ones((space.items, 1)), *centred])
+    products, squares = 0.0, 0.0
+    for product, square in executor.map(_moments, [(s, columns[s]) for s in spans], space.rows, panel):
+        products, squares = products + product, squares + square
+    total, *crosses = np.split(np.asarray(products), np.cumsum([1, *(y.shape[1] for y in maps[:-1])]), axis=1)
+    squares -= float((total**2).sum()) / space.items
+    explained = [
+        np.linalg.norm(cross / (np.linalg.norm(y) or 1), "nuc") ** 2 for y, cross in zip(centred, crosses, strict=True)
+    ]
+    return [(max(1 - float(part) / squares, 0.0), max(squares - float(part), 0.0)) for part in explained]
+
+
+def _moments(block: tuple[slice, np.ndarray], rows: Rows, panel: int) -> tuple[Any, float]:
+    """Dense rows are taken from the first item, so that a large offset costs no digits."""
+    span, columns = block
+    origin, products, squares = rows[:1], 0.0, 0.0
+    for part in row_blocks(span.stop - span.start, panel):
+        x = rows[span.start + part.start : span.start + part.stop]
+        x = x.astype(np.float64) if sparse.issparse(x) else x - dense(origin)
+        values = x.data if sparse.issparse(x) else x.ravel()
+        products, squares = products + x.T @ columns[part], squares + float(values @ values)
+    return products, squares
