@@ -1,0 +1,69 @@
+"""Which source to read, and how."""
+
+import os
+import re
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+LARGEST_SIDE = 4096
+
+
+class Reading(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    path: str = Field(description="A file, folder, glob, URL, stored bank or named set.")
+    limit: int | None = Field(None, ge=1, description="Take the first N items.")
+    sample: int | None = Field(None, ge=1, description="Take a seeded sample of N items.")
+    label: str | None = Field(
+        None, description="The labels: a column (by name, or by number from 1), a variable or a file."
+    )
+    drop: list[str] = Field([], description="A column that is not a feature, by name or by number from 1.")
+    input: Literal["features", "dissimilarity", "similarity", "graph", "text"] = Field(
+        "features", description="What the source holds."
+    )
+    size: str | None = Field(None, description="Bring images to this size, as WIDTHxHEIGHT.")
+    strict: bool = Field(False, description="Refuse unreadable items, instead of skipping them.")
+    variable: str | None = Field(
+        None, description="The array, sheet, or column of texts or images to read, where there are several."
+    )
+    missing: Literal["refuse", "drop", "impute"] = Field(
+        "refuse", description="For gaps in a table: refuse, drop the row, or impute the column's median."
+    )
+    header: Literal["auto", "yes", "no"] = Field(
+        "auto", description="Whether a table's first row names its columns."
+    )
+    decimal: Literal["auto", "point", "comma"] = Field("auto", description="A table's decimal mark.")
+    edges: Literal["auto", "hops", "lengths", "strengths"] = Field(
+        "auto", description="Count a graph's edges as 1 each, as their values, or as 1 over their values."
+    )
+
+    @field_validator("path", "label", "variable", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        return str(value) if isinstance(value, int) else value
+
+    @field_validator("drop", mode="before")
+    @classmethod
+    def _as_texts(cls, value: Any) -> Any:
+        values = [value] if isinstance(value, str | int) else value
+        return [str(one) for one in values] if isinstance(values, list | tuple) else values
+
+    @field_validator("size", mode="before")
+    @classmethod
+    def _as_size(cls, value: Any) -> str | None:
+        if value is None:
+            return None
+        match = re.fullmatch(r"\s*(\d+)\s*(?:[xX\u00d7]\s*(\d+))?\s*", str(value))
+        sides = [int(match[1]), int(match[2] or match[1])] if match else [0]
+        if min(sides) < 1 or max(sides) > LARGEST_SIDE:
+            raise ValueError(f"a size is WIDTHxHEIGHT, such as 64x48, with sides of 1 to {LARGEST_SIDE}")
+        return f"{sides[0]}x{sides[1]}"
+
+    @model_validator(mode="after")
+    def _one_selection(self) -> "Reading":
+        if self.limit and self.sample:
+            raise ValueError("give limit or sample, not both")
+        return self
