@@ -1,0 +1,91 @@
+"""The scores of one source's maps, in plain words."""
+
+from dataclasses import dataclass
+
+from nearfar.report.scores import ACCURACY, AREA, SPEARMAN, Score, decimals
+from nearfar.storage.runs import Result
+from nearfar.storage.store import Store
+
+NEAR_CHANCE = 0.05  # a lead over chance that is too small to build on
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    headline: str
+    detail: str
+
+
+def chance_of(store: Store, results: list[Result]) -> float:
+    """The R_NX area of a map that says nothing. It is the same for all maps of a space."""
+    return store.get(results[0].assessment).attrs["chance"] if results and results[0].assessment else 0.0
+
+
+def verdict(results: list[Result], chance: float) -> list[Finding]:
+    """More dimensions make every score easier, so only maps of equal dimension are rivals."""
+    findings = []
+    sizes = sorted({result.dims for result in results})
+    for dims in sizes:
+        rivals = [result for result in results if result.dims == dims]
+        where = f" in {dims}-D" if len(sizes) > 1 else ""
+        findings += [
+            _contest(rivals, AREA, f"Close neighbours{where}", "close neighbours", chance),
+            _contest(rivals, SPEARMAN, f"Overall layout{where}", "the overall layout", 0.0),
+            _labels(rivals, f"Labels{where}"),
+        ]
+    return [finding for finding in findings if finding]
+
+
+def _contest(results: list[Result], score: Score, topic: str, what: str, chance: float) -> Finding | None:
+    if not (order := _order(results, score)):
+        return None
+    best, value = order[0], score.merit(order[0])
+    headline = f"{best.name} best keeps {what}"
+    if len(order) == 1:
+        headline = f"{best.name} is the only map scored"
+    if value - chance < NEAR_CHANCE:
+        headline = f"No map keeps {what} much better than chance"
+    gaps = [_gap(value, chance, "chance")]
+    pca = next((result for result in order if result.method == "pca"), None)
+    if pca and pca is not best:
+        gaps.insert(0, _gap(value, score.merit(pca), "PCA"))
+    detail = f"{score.title} of {best.name}: {decimals(value)}, which is {' and '.join(gaps)}."
+    if pca is best and len(order) > 1:
+        detail += " No other map beats PCA."
+    return Finding(topic, headline, detail + _runner_up(order, score))
+
+
+def _labels(results: list[Result], topic: str) -> Finding | None:
+    if not (order := _order(results, ACCURACY)):
+        return None
+    best = order[0]
+    detail = f"In {best.name}, an item's neighbours vote for its label {ACCURACY.merit(best):.1%} of the time"
+    if (in_data := best.scores.get("data_label_accuracy")) is not None:
+        detail += f"; in the data itself, {in_data:.1%}"
+    headline = f"{best.name} best separates the labels" if len(order) > 1 else f"Labels in {best.name}"
+    return Finding(topic, headline, f"{detail}.{_runner_up(order, ACCURACY)}")
+
+
+def _order(results: list[Result], score: Score) -> list[Result]:
+    scored = (result for result in results if result.scores.get(score.key) is not None)
+    # Rounding lets PCA win against its own copies, such as classical MDS.
+    return sorted(scored, key=lambda result: (-round(score.merit(result), 9), result.method != "pca"))
+
+
+def _gap(value: float, baseline: float, name: str) -> str:
+    if abs(value - baseline) < 0.0005:
+        return f"level with {name}"
+    side = "above" if value > baseline else "below"
+    return f"{decimals(abs(value - baseline))} {side} {name} ({decimals(baseline)})"
+
+
+def _runner_up(order: list[Result], score: Score) -> str:
+    if len(order) < 2:
+        return ""
+    first, second = order[:2]
+    if score.merit(first) - score.merit(second) < 0.0005:
+        return f" {second.name} is level with it."
+    ahead, behind = first.intervals.get(score.key), second.intervals.get(score.key)
+    if ahead and behind and ahead[0] <= behind[1]:
+        return f" {second.name} may be as good: their 95% intervals overlap."
+    return ""
