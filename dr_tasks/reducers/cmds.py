@@ -36,7 +36,7 @@ def _fit(problem: Problem[Params]) -> Fit:
 
 
 def _kernel(block: slice, space: Space) -> np.ndarray:
-    return -0.5 * space.distances(block)[:, block.start :] ** 2
+    return -0.5 * kernel_map.distances_onward(block, space) ** 2
 
 
 def _negative_mass(space: Space) -> tuple[float, int]:

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from nearfar.dr_tasks.distances import distances
 from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.method import Fit, Params, Shape
 from nearfar.dr_tasks.reducers import eigen
+from nearfar.dr_tasks.space import Space
 
 # The kernel of more items is not kept between the solver's steps, but computed again for each.
 HELD_UP_TO = 20_000
@@ -60,6 +62,13 @@ def _computed_times(
     block: slice, columns: np.ndarray, kernel_rows: Callable[..., np.ndarray], *shared: Any
 ) -> np.ndarray:
     return _times(kernel_rows(block, *shared), columns)
+
+
+def distances_onward(block: slice, space: Space) -> np.ndarray:
+    """From a block to itself and all later items, as a new array."""
+    if space.stored is None and space.has_coordinates and isinstance(space.rows, np.ndarray):
+        return distances(space.rows[block], space.rows[block.start :], space.metric)
+    return space.distances(block)[:, block.start :].copy()
 
 
 def nystrom(fit: Fit, kernel: np.ndarray) -> np.ndarray:
