@@ -43,7 +43,7 @@ def _resolve(params: CurveParams, shape: Shape) -> tuple[CurveParams, list[str]]
     if params.df is not None:
         if params.df > most:
             raise Refused(
-                f"df={params.df:g} is too large for {shape.items} items and dims={shape.dims}: at most {most}."
+                f"df={params.df:g} is too large for {shape.items} items in {shape.dims}-D: at most {most}."
             )
         return params, notes
     df = min(DF[shape.dims], max(shape.items // 3, shape.dims + 1))

@@ -75,7 +75,7 @@ def fine_tune(
 def _contrastive_step(
     machine: Any, state: Any, visible: Any, noise: Any, rate: Any, logistic: bool, linear_code: bool
 ) -> tuple[Any, Any]:
-    """One step of contrastive divergence (Hinton, 2002): data, sampled hidden units, their image, and up again."""
+    """Contrastive divergence (Hinton, 2002): from the data up to sampled units, down, and up again."""
     weights, hidden_biases, visible_biases = machine
     up = (lambda drive: drive) if linear_code else jax.nn.sigmoid
     down = jax.nn.sigmoid if logistic else (lambda drive: drive)
