@@ -4,7 +4,7 @@ A row is held as its gaps: squared distances less the least, over their mean. Th
 change by that, and float32 then holds data of any scale and any degree of concentration.
 """
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,11 @@ ENTROPY_TOLERANCE = 2e-5
 
 def lower_perplexity(params: P, shape: Shape) -> tuple[P, list[str]]:
     return at_most(params, "perplexity", max(1.0, float((shape.items - 1) // 3)), shape)
+
+
+def neighbours_for(params: Any) -> int:
+    """How many neighbours hold nearly all of a row."""
+    return int(3 * params.perplexity)
 
 
 def mark_own(distances: np.ndarray, rows: slice) -> np.ndarray:

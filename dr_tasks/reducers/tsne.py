@@ -11,7 +11,14 @@ from pydantic import Field
 
 from nearfar.dr_tasks.executor import Executor, Held
 from nearfar.dr_tasks.method import Fit, Fitted, Form, Method, Params, Problem
-from nearfar.dr_tasks.reducers.affinities import affinities, bandwidths, gaps_of, lower_perplexity, mark_own
+from nearfar.dr_tasks.reducers.affinities import (
+    affinities,
+    bandwidths,
+    gaps_of,
+    lower_perplexity,
+    mark_own,
+    neighbours_for,
+)
 from nearfar.dr_tasks.reducers.optimiser import unit_start
 from nearfar.dr_tasks.reducers.pairs import (
     UNWEIGHTED,
@@ -24,19 +31,19 @@ from nearfar.dr_tasks.reducers.pairs import (
     sum_pairs,
 )
 from nearfar.dr_tasks.reducers.placement import place_alone
+from nearfar.dr_tasks.reducers.tsne_sparse import COARSE_SPACING, FINE_SPACING, RECORD_EVERY, Stage, descend
 from nearfar.dr_tasks.reducers.vector_math import exp, f32, formula, kernel, log
 from nearfar.dr_tasks.space import Space
 
 START_RADIUS = 1e-2
 LONGEST_STEP = 5.0
-RECORD_EVERY = 50
 # A new item has no pull on its neighbours, so a wide row would leave it between their clusters.
 PLACING_PERPLEXITY = 5.0
 
 
 class TsneParams(Params):
     perplexity: float = Field(32, ge=1, description="The effective number of neighbours")
-    iterations: int = Field(600, ge=1, description="Gradient steps; the first quarter are exaggerated")
+    iterations: int = Field(600, ge=1, description="Gradient steps; the first 30% are exaggerated")
     early_exaggeration: float = Field(12, ge=1, description="The factor on attraction in the first steps")
 
 
@@ -115,10 +122,23 @@ def divergence(held: Held, entropy: float, y: np.ndarray) -> tuple[float, np.nda
     return total - 1 + float(np.log(normaliser)) - entropy, gradient, normaliser
 
 
-def schedule(params: TsneParams) -> np.ndarray:
-    """The exaggeration at each step."""
-    early = params.iterations // 4
-    return np.r_[np.full(early, params.early_exaggeration), np.ones(params.iterations - early)]
+def stages(params: TsneParams) -> list[Stage]:
+    """Clusters gather under exaggeration, which then fades, and the map expands with more momentum."""
+    held, fading = params.iterations // 10, params.iterations // 5
+    early = np.r_[
+        np.full(held, params.early_exaggeration), np.geomspace(params.early_exaggeration, 1, fading)
+    ]
+    late = params.iterations - len(early)
+    spacings = np.where(np.arange(late) < 0.8 * late, COARSE_SPACING, FINE_SPACING)
+    return [Stage(early, 0.8, np.full(len(early), COARSE_SPACING)), Stage(np.ones(late), 0.95, spacings)]
+
+
+def _start(problem: Problem[TsneParams]) -> np.ndarray:
+    return START_RADIUS * unit_start(problem.start.coordinates, problem.seed)[0]
+
+
+def fit_sparse(problem: Problem[TsneParams]) -> Fit:
+    return descend(problem, _start(problem), stages(problem.params))
 
 
 def fit_exact(problem: Problem[TsneParams]) -> Fit:
@@ -126,16 +146,17 @@ def fit_exact(problem: Problem[TsneParams]) -> Fit:
     items = problem.space.items
     held = hold_affinities(problem.space, problem.params.perplexity, problem.executor)
     entropy = sum(held.map(_entropy))
-    y = np.asfortranarray(START_RADIUS * unit_start(problem.start.coordinates, problem.seed)[0])
+    y = np.asfortranarray(_start(problem))
     velocity, gains, history = np.zeros_like(y), np.ones_like(y), []
     normaliser = items * (items - 1) / 2
-    for step, exaggeration in enumerate(schedule(problem.params)):
+    steps = [(factor, stage.momentum) for stage in stages(problem.params) for factor in stage.exaggerations]
+    for step, (exaggeration, momentum) in enumerate(steps):
         if step % RECORD_EVERY == 0:
             history.append(divergence(held, entropy, y)[0])
         # Z is a step old, which saves a pass over the pairs and changes no resting point.
         normaliser, gradient = sum_pairs(held, _forces, y, 1 / (exaggeration * normaliser))
         gains = np.where(velocity * gradient < 0, gains + 0.2, gains * 0.8 + 0.01)
-        velocity = 0.8 * velocity - items / 4 * gains * gradient
+        velocity = momentum * velocity - items / 4 * gains * gradient
         velocity *= LONGEST_STEP / np.maximum(np.linalg.norm(velocity, axis=1, keepdims=True), LONGEST_STEP)
         y += velocity
     y -= y.mean(axis=0)
@@ -157,14 +178,25 @@ EXACT: Form[TsneParams] = Form(
     place,
     memory=lambda shape, params: 3 * shape.items**2 + 200 * shape.items * shape.dims,
     needs=("distances", "start"),
-    up_to=10_000,
+    up_to=3000,
     blocked=True,
+)
+
+SPARSE: Form[TsneParams] = Form(
+    "sparse",
+    fit_sparse,
+    place,
+    # For each neighbour: 12 bytes of graph, and 16 of p in each of two orders.
+    memory=lambda shape, params: shape.items * (46 * neighbours_for(params) + 200) + 2**27,
+    needs=("start",),
+    neighbours=neighbours_for,
+    libraries=("openTSNE",),
 )
 
 TSNE = Method(
     "tsne",
     "t-SNE: keeps neighbours, and opens gaps between clusters",
     TsneParams,
-    (EXACT,),
+    (EXACT, SPARSE),
     lower_perplexity,
 )
