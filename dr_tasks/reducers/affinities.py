@@ -58,15 +58,14 @@ def gaps_of(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @kernel
-def calibrate(
-    gaps: np.ndarray, counts: np.ndarray, perplexity: float, guess: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def calibrate(gaps: np.ndarray, counts: np.ndarray, perplexity: float) -> tuple[np.ndarray, np.ndarray]:
     """Each row's precision and offset, such that exp(-precision gap - offset) sums to 1 and has the
     perplexity. Column j stands for `counts[j]` items. Newton's method on the log of the precision,
     kept inside a bracket."""
     precisions, offsets = np.empty(len(gaps), f32), np.empty(len(gaps), f32)
+    guess = np.log(2 * np.log(1 + np.float64(counts.sum()) / perplexity))
     for i in range(len(gaps)):
-        gap, level = gaps[i], np.log(np.float64(guess[i]))
+        gap, level = gaps[i], guess
         low, high = -np.log(MOST_PRECISION), np.log(MOST_PRECISION)
         for _ in range(60):
             precision = f32(np.exp(level))
@@ -99,9 +98,7 @@ def add_affinities(gaps: np.ndarray, precisions: np.ndarray, offsets: np.ndarray
 
 def bandwidths(gaps: np.ndarray, perplexity: float) -> tuple[np.ndarray, np.ndarray]:
     """`calibrate` where every column is one item."""
-    count, width = gaps.shape
-    guess = np.full(count, 2 * np.log1p(width / perplexity), f32)
-    return calibrate(gaps, np.ones(width, f32), float(perplexity), guess)
+    return calibrate(gaps, np.ones(gaps.shape[1], f32), float(perplexity))
 
 
 def affinities(distances: np.ndarray, perplexity: float) -> np.ndarray:
