@@ -28,8 +28,13 @@ class DeepParams(Params):
         description="Widths of the encoder's layers; by default 1000x500x250, or less for small data",
     )
     pretraining: int | None = Field(None, ge=0, description="Epochs for each RBM; by default about 400 steps")
-    epochs: int | None = Field(None, ge=0, description="Epochs of fine-tuning; by default about 1000 steps")
-    rate: float = Field(0.002, gt=0, le=1, description="Adam's largest learning rate in fine-tuning")
+    epochs: int | None = Field(None, ge=0, description="Epochs of fine-tuning; by default 1000 steps or more")
+    rate: float | None = Field(
+        None,
+        gt=0,
+        le=1,
+        description="Adam's largest rate in fine-tuning; by default 0.002, or more if narrow",
+    )
 
     @field_validator("layers", mode="before")
     @classmethod
@@ -38,11 +43,13 @@ class DeepParams(Params):
 
 
 def _resolve(params: DeepParams, shape: Shape) -> tuple[DeepParams, list[str]]:
-    share = np.clip(min(networks.input_width(shape) / 400, shape.items / 2000), 0.128, 1)
+    share = float(np.clip(min(networks.input_width(shape) / 400, shape.items / 2000), 0.128, 1))
+    # A narrower network learns more slowly, but its steps are cheap.
     defaults = {
         "layers": tuple(max(round(share * width), shape.dims) for width in LAYERS),
         "pretraining": networks.default_epochs(shape.items, 400, 2),
-        "epochs": networks.default_epochs(shape.items, 1000, 6),
+        "epochs": networks.default_epochs(shape.items, round(1000 / share), 6),
+        "rate": round(0.002 / share**0.75, 4),
     }
     chosen = {name: value for name, value in defaults.items() if getattr(params, name) is None}
     return params.model_copy(update=chosen), []
@@ -69,7 +76,7 @@ def _fit(problem: Problem[DeepParams]) -> Fit:
         with single_blas():
             below = expit(below @ weights + up)
 
-    network, history = fine_tune((encoder, decoder), x, logistic, params.epochs or 0, params.rate, rng)
+    network, history = fine_tune((encoder, decoder), x, logistic, params.epochs or 0, params.rate or 0, rng)
     fit = replace(fit, facts={"visible_units": "logistic" if logistic else "gaussian"})
     return networks.finish(fit, x, *network, logistic, history)
 

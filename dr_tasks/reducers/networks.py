@@ -36,7 +36,7 @@ def input_width(shape: Shape) -> int:
 
 def default_epochs(items: int, steps: int, least: int) -> int:
     """Enough for about so many steps, or for fewer where a few items are soon learnt."""
-    return max(least, min(steps // max(1, items // BATCH), 300))
+    return max(least, min(steps // max(1, items // BATCH), 1000))
 
 
 def inputs(problem: Problem) -> tuple[np.ndarray, Fit]:

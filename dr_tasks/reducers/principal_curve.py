@@ -15,17 +15,18 @@ from scipy import linalg, optimize
 from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import BSpline
 
-from nearfar.dr_tasks.executor import row_blocks
+from nearfar.dr_tasks.executor import row_blocks, single_blas
 from nearfar.dr_tasks.method import Fit, Fitted, Form, Method, Problem, Shape
 from nearfar.dr_tasks.reducers import eigen, geodesic, isomap, kernel_map, neighbourhoods
 from nearfar.dr_tasks.reducers.neighbourhoods import GraphParams
-from nearfar.dr_tasks.reducers.vectors import Centred, metric_warnings
+from nearfar.dr_tasks.reducers.vectors import Centred, in_memory, in_memory_bytes, metric_warnings
 from nearfar.errors import Refused
 
 # By dims: splines along each axis, points of the search grid along each, and the default `df`.
 SPLINES = {1: 60, 2: 14, 3: 7}
 GRID = {1: 400, 2: 40, 3: 13}
 DF = {1: 16, 2: 60, 3: 100}
+SETTLED = 1e-3  # the change of the loss in a round
 MARGIN = 0.02  # the surface reaches this far past the last item, so that it can grow
 
 
@@ -33,7 +34,7 @@ class CurveParams(GraphParams):
     df: float | None = Field(
         None, ge=2, description="The smoother's degrees of freedom; by default 16, 60 or 100, by dims"
     )
-    iterations: int = Field(24, ge=1, description="Rounds of smoothing and projection")
+    iterations: int = Field(24, ge=1, description="Rounds of smoothing and projection, at most")
     start: Literal["both", "pca", "isomap"] = Field("both", description="With both, the closer fit is kept")
 
 
@@ -113,7 +114,7 @@ def _projected(centred: Centred, surface: _Surface) -> tuple[np.ndarray, np.ndar
     dots, node_dots = centred.times(surface.controls.T), surface.values @ surface.gram
     halves = np.einsum("ns,ns->n", node_dots, surface.values) / 2
     parts = row_blocks(len(dots), 256)
-    nodes = np.concatenate([(halves - dots[part] @ surface.values.T).argmin(axis=1) for part in parts])
+    nodes = np.concatenate([(dots[part] @ surface.values.T - halves).argmax(axis=1) for part in parts])
     pulls = np.einsum("ids,is->id", surface.slopes[nodes], dots - node_dots[nodes])
     steps = np.einsum("ide,ie->id", np.linalg.pinv(surface.metric, 1e-9, hermitian=True)[nodes], pulls)
     cell = 1 / (GRID[steps.shape[1]] - 1)
@@ -157,7 +158,9 @@ def _alternate(start: tuple[str, np.ndarray], centred: Centred, params: CurvePar
         arcs = _arc_lengths(surface, places) * (lengths > 0)[:, None]
         coordinates = _unrolled(places, arcs)
         history.append(float(errors.mean()))
-    model = {"mean": centred.mean, "controls": surface.controls, "arcs": arcs}
+        if len(history) > bending + 1 and abs(history[-2] - history[-1]) <= SETTLED * history[-1]:
+            break
+    model = {"controls": surface.controls, "arcs": arcs}
     return Fit(coordinates, history[-1], np.array(history), model, {"start": name})
 
 
@@ -169,9 +172,14 @@ def _fit(problem: Problem[CurveParams]) -> Fit:
     if params.start != "pca":
         links = geodesic.joined_links(space, problem.graph, executor)[0]
         starts.append(("isomap", isomap.map_of_paths(links, problem.dims, executor).coordinates))
-    centred = Centred(space.rows[:], space.metric, problem.start.model["mean"])
-    fit = min(executor.map(_alternate, starts, centred, params), key=lambda fit: fit.history[-1])
-    return replace(fit, warnings=problem.start.warnings + metric_warnings(space, "principal-curve"))
+    with single_blas():
+        loaded, mean, back = in_memory(space, problem.start.model["mean"], executor)
+        fits = executor.map(_alternate, starts, Centred(loaded.rows, loaded.metric, mean), params)
+        fit = min(fits, key=lambda fit: fit.history[-1])
+        model = {**fit.model, "mean": problem.start.model["mean"], "controls": back(fit.model["controls"])}
+    return replace(
+        fit, model=model, warnings=problem.start.warnings + metric_warnings(space, "principal-curve")
+    )
 
 
 def _place(fitted: Fitted[CurveParams], rows: Any) -> np.ndarray:
@@ -186,9 +194,12 @@ def _neighbours(params: CurveParams) -> int:
 
 def _memory(shape: Shape, params: CurveParams) -> int:
     features, splines = shape.features or 0, SPLINES[shape.dims] ** shape.dims
-    rows = 0 if shape.sparse else 16 * shape.items * features
     paths = 0 if params.start == "pca" else kernel_map.memory(shape, params)
-    return rows + paths + 16 * splines * ((shape.items + 2500) * (shape.dims + 5) + 4 * features)
+    return (
+        2 * in_memory_bytes(shape)
+        + paths
+        + 16 * splines * ((shape.items + 2500) * (shape.dims + 5) + 4 * features)
+    )
 
 
 PRINCIPAL_CURVE = Method(

@@ -8,7 +8,6 @@ the mean distance from an item to its best node.
 
 import math
 import re
-from dataclasses import replace
 from typing import Any, Literal
 
 import numba
@@ -23,7 +22,8 @@ from nearfar.dr_tasks.reducers import eigen, som_grid
 from nearfar.dr_tasks.reducers.vectors import (
     Centred,
     combine,
-    gram_matrix,
+    in_memory,
+    in_memory_bytes,
     metric_warnings,
     total,
     vector_blocks,
@@ -34,8 +34,6 @@ from nearfar.errors import Refused
 MAX_NODES = 10_000
 FINAL_RATE = 0.02  # of the first
 NEGLIGIBLE_PULL = 1e-5
-# So few items with more features than that are trained in the space that they span.
-SPANNED_UP_TO = 2500
 
 
 class SomParams(Params):
@@ -78,25 +76,14 @@ def _radii(params: SomParams, count: int) -> np.ndarray:
 
 
 def _fit_online(problem: Problem[SomParams]) -> Fit:
-    space, executor, start = problem.space, problem.executor, problem.start
-    mean, positions = (
-        start.model["mean"],
-        som_grid.node_positions(problem.params.sides, problem.params.topology),
-    )
-    plane = som_grid.spanning_plane(positions, start.coordinates)
+    positions = som_grid.node_positions(problem.params.sides, problem.params.topology)
+    scores = problem.start.coordinates
     with single_blas():
-        if space.items > SPANNED_UP_TO or len(mean) <= 2 * space.items:
-            loaded = replace(space, rows=space.rows[:])
-            nodes = _train(problem, loaded, mean, positions, plane @ start.model["axes"].T)
-        else:
-            # Nodes never leave the items' span, so rotating into it changes only the cost of a step.
-            span = eigen.leading_of(gram_matrix(space, mean, executor), space.items)
-            span = eigen.significant(span, space.items)
-            roots = np.sqrt(span.values)
-            rotated = span.vectors * roots
-            axes = np.linalg.pinv(start.coordinates) @ rotated
-            nodes = _train(problem, Space(rotated), np.zeros(space.items), positions, plane @ axes)
-            nodes = combine(space, mean, nodes * eigen.inverse(roots) @ span.vectors.T, executor)
+        space, mean, back = in_memory(problem.space, problem.start.model["mean"], problem.executor)
+        axes = combine(space, mean, np.linalg.pinv(scores), problem.executor)
+        nodes = back(
+            _train(problem, space, mean, positions, som_grid.spanning_plane(positions, scores) @ axes)
+        )
     return _finish(problem, positions, nodes)
 
 
@@ -218,8 +205,7 @@ def _batch_memory(shape: Shape, params: SomParams) -> int:
 
 
 def _online_memory(shape: Shape, params: SomParams) -> int:
-    rows = 0 if shape.sparse else 8 * shape.items * (shape.features or 0)
-    return _batch_memory(shape, params) + rows + 40 * params.steps + 48 * min(shape.items, SPANNED_UP_TO) ** 2
+    return _batch_memory(shape, params) + in_memory_bytes(shape) + 40 * params.steps
 
 
 SOM = Method(

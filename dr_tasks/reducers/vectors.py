@@ -5,6 +5,7 @@ correlation), so that Euclidean distances between vectors have the order of the 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,12 @@ from scipy import sparse
 
 from nearfar.dr_tasks.distances import dense, on_sphere
 from nearfar.dr_tasks.executor import Executor, row_blocks
+from nearfar.dr_tasks.method import Shape
+from nearfar.dr_tasks.reducers import eigen
 from nearfar.dr_tasks.space import Space
 
 BLOCK_VALUES = 2**22
+SPANNED_UP_TO = 2500
 
 
 def vectors(rows: Any, metric: str) -> Any:
@@ -114,6 +118,28 @@ def combine(space: Space, mean: np.ndarray, weights: np.ndarray, executor: Execu
 
 def _combined(block: slice, space: Space, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return Centred(space.rows[block], space.metric, mean).combined(weights[:, block])
+
+
+def in_memory(
+    space: Space, mean: np.ndarray, executor: Executor
+) -> tuple[Space, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """For a fit that stays within the span of the centred vectors: a space to fit in, its mean, and the
+    way back from its centred points to the original's. Few items of many features are rotated into
+    their span, which changes nothing but the cost of a step."""
+    if space.items > SPANNED_UP_TO or len(mean) <= 2 * space.items:
+        return replace(space, rows=space.rows[:]), mean, lambda points: points
+    span = eigen.significant(eigen.leading_of(gram_matrix(space, mean, executor), space.items), space.items)
+    roots = np.sqrt(span.values)
+
+    def back(points: np.ndarray) -> np.ndarray:
+        return combine(space, mean, points * eigen.inverse(roots) @ span.vectors.T, executor)
+
+    return Space(span.vectors * roots), np.zeros(space.items), back
+
+
+def in_memory_bytes(shape: Shape) -> int:
+    rows = 0 if shape.sparse else 8 * shape.items * (shape.features or 0)
+    return rows + 48 * min(shape.items, SPANNED_UP_TO) ** 2
 
 
 def metric_warnings(space: Space, method: str) -> tuple[str, ...]:
