@@ -18,7 +18,7 @@ class Graph:
 
     indices: np.ndarray  # int32, (items, k)
     distances: np.ndarray  # float64, (items, k)
-    recall: float | None = None  # measured on a sample; None when the graph is exact
+    recall: dict[int, float] | None = None  # by k, measured on a sample; None when the graph is exact
 
     def cut(self, k: int) -> "Graph":
         indices, distances = (np.ascontiguousarray(part[:, :k]) for part in (self.indices, self.distances))

@@ -14,7 +14,9 @@ SAMPLE, BINS, LISTED = 2000, 60, 24
 OUTLYING = 5  # robust standard deviations of remoteness above its median
 
 
-def profile_space(space: Space, graph: Graph, executor: Executor) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+def profile_space(
+    space: Space, graph: Graph, executor: Executor
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """The arrays and the attributes of a profile."""
     graph, items = graph.cut(K), space.items
     (deltas,) = executor.map(_sample_distances, [SAMPLE], space, executor.block_bytes)

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from numbers import Integral
 from typing import Any
 
 from pydantic import Field, ValidationError
 
 from nearfar.dr_tasks.method import Form, Method, Need, Params, Shape
+from nearfar.dr_tasks.user_code import fingerprint
 from nearfar.errors import BadInput, Refused, unknown
 
 LANDMARKS = "landmarks"
@@ -28,7 +30,8 @@ class Recipe:
     dims: int
     seed: int
     landmarks: int | None = None
-    notes: tuple[str, ...] = ()  # what was chosen or lowered, for the user
+    notes: tuple[str, ...] = ()  # the choice of a scalable form, for the user
+    warnings: tuple[str, ...] = ()  # defaults that were lowered
 
     @property
     def form_name(self) -> str:
@@ -49,7 +52,10 @@ class Recipe:
         return self.form.memory(fitted, self.params) + (0 if shape.sparse else sample)
 
     def shown_params(self) -> dict[str, Any]:
-        return self.params.model_dump(mode="json") | ({LANDMARKS: self.landmarks} if self.landmarks else {})
+        shown = self.params.model_dump(
+            mode="json", fallback=fingerprint
+        )  # a user's parameter may be any object
+        return shown | ({LANDMARKS: self.landmarks} if self.landmarks else {})
 
     def identity(self) -> dict[str, Any]:
         """All that decides the map, besides its inputs."""
@@ -67,15 +73,19 @@ class Recipe:
 def parse_params(method: Method, given: Mapping[str, Any]) -> tuple[Params, Scaling]:
     """Check names and values, which needs no data."""
     own = method.params.model_fields
+    common = {
+        name: value for name, value in given.items() if name in Scaling.model_fields and name not in own
+    }
     for name in given:
-        if name not in own and name not in Scaling.model_fields:
+        if name not in own and name not in common and method.params.model_config["extra"] == "forbid":
             raise unknown(f"{method.name} parameter", name, [*own, *Scaling.model_fields])
     try:
-        params = method.params(**{name: value for name, value in given.items() if name in own})
-        scaling = Scaling(**{name: value for name, value in given.items() if name not in own})
+        params = method.params(**{name: value for name, value in given.items() if name not in common})
+        scaling = Scaling(**common)
     except ValidationError as error:
         first = error.errors()[0]
-        name = f"{first['loc'][0]}={first['input']!r}: " if first["loc"] else ""
+        value = "" if first["type"] == "missing" else f"={first['input']!r}"
+        name = f"{first['loc'][0]}{value}: " if first["loc"] else ""
         raise BadInput(f"{method.name}: {name}{first['msg'].removeprefix('Value error, ')}.") from None
     forms = [*(form.name for form in method.forms), LANDMARKS]
     if scaling.form not in (None, *forms):
@@ -87,6 +97,9 @@ def parse_params(method: Method, given: Mapping[str, Any]) -> tuple[Params, Scal
 
 def make_recipe(method: Method, given: Mapping[str, Any], shape: Shape, seed: int) -> Recipe:
     params, scaling = parse_params(method, given)
+    for name, value, least in (("dims", shape.dims, 1), ("seed", seed, 0)):
+        if not isinstance(value, Integral) or not least <= value < 2**32:
+            raise BadInput(f"{name} must be a whole number of at least {least}, not {value!r}.")
     form, landmarks = _choose_form(method, scaling, shape.items)
     notes = []
     if landmarks:
@@ -100,7 +113,7 @@ def make_recipe(method: Method, given: Mapping[str, Any], shape: Shape, seed: in
     if shape.dims > most:
         raise Refused(f"{method.name} gives at most {most} dimensions here, not {shape.dims}.")
     params, lowered = method.resolve(params, shape)
-    return Recipe(method, form, params, shape.dims, seed, landmarks, (*notes, *lowered))
+    return Recipe(method, form, params, shape.dims, seed, landmarks, tuple(notes), tuple(lowered))
 
 
 def _choose_form(method: Method, scaling: Scaling, items: int) -> tuple[Form, int | None]:

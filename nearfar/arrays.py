@@ -36,14 +36,20 @@ def embed(
     parse_params(record, params)
     space, notes = space_from(x, metric, weights)
     recipe = make_recipe(record, params, shape_of(space, dims), seed)
-    warn([*notes, *recipe.notes])
+    warn([*notes, *recipe.notes, *recipe.warnings])
     fit = fit_map(recipe, space, Threads())
     warn(fit.warnings)
     return fit.coordinates
 
 
 def assess(
-    x: Any, y: Any, *, metric: str = "euclidean", labels: Any = None, k: int | None = None, exact: bool = False
+    x: Any,
+    y: Any,
+    *,
+    metric: str = "euclidean",
+    labels: Any = None,
+    k: int | None = None,
+    exact: bool = False,
 ) -> Assessment:
     """What the map `y` keeps of the data `x`.
 

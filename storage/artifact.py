@@ -28,6 +28,11 @@ DAMAGED = "work/damaged"
 class Damaged(StoreError):
     """A stored file is missing, or is not what was written."""
 
+    @property
+    def fault(self) -> str:
+        """The message without its advice."""
+        return str(self).partition(". ")[0].rstrip(".")
+
 
 def checksum(data: bytes) -> str:
     return f"{len(data)}:{xxhash.xxh3_64_hexdigest(data)}"
@@ -47,9 +52,7 @@ def damaged(files: Files, ref: str, what: str) -> Damaged:
     """The error, after leaving the note that makes the next run rebuild the artifact."""
     with suppress(StoreError):  # the store may be read-only
         files.write(f"{DAMAGED}/{ref}", what.encode())
-    return Damaged(
-        f"{ref} in the store {files.url} is damaged: {what}. The next run that needs it rebuilds it."
-    )
+    return Damaged(f"{ref} is damaged: {what}. The next run that needs it rebuilds it.")
 
 
 @dataclass(frozen=True)

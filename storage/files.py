@@ -21,6 +21,10 @@ S3_OPTIONS = {
 }
 
 
+class ReadOnly(StoreError):
+    """A write to files that were opened for reading."""
+
+
 @dataclass(frozen=True)
 class Stat:
     size: int
@@ -30,6 +34,7 @@ class Stat:
 @dataclass(frozen=True)
 class Files:
     url: str  # an absolute path, or s3://bucket/prefix
+    read_only: bool = False
 
     @classmethod
     def at(cls, location: str | os.PathLike[str]) -> "Files":
@@ -128,6 +133,8 @@ class Files:
 
     @contextmanager
     def _explained(self, action: str) -> Iterator[None]:
+        if self.read_only and action not in ("read", "list"):
+            raise ReadOnly(f"The store {self.url} is open for reading only.")
         try:
             yield
         except BadInput:

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -47,6 +48,7 @@ class Result(Record):
     name: str  # unique in the run
     method: str
     params: dict[str, Any] = {}
+    asked: dict[str, Any] = {}  # the method and the parameters as given
     seed: int | None = None
     source: str
     space: str
@@ -75,6 +77,7 @@ class RunRecord(Record):
     finished: str | None = None
     seconds: float | None = None
     command: str | None = None
+    flow_run: str | None = None  # Prefect's id
     study: dict[str, Any] = {}
     versions: dict[str, str] = {}
     sources: list[SourceRecord] = []
@@ -82,6 +85,13 @@ class RunRecord(Record):
     stages: list[Stage] = []
     warnings: list[str] = []
     notes: list[str] = []
+
+    def summary(self) -> dict[str, Any]:
+        return self.model_dump(include={"run", "name", "started", "status", "seconds"}) | {
+            "sources": [source.name for source in self.sources]
+            or [one["path"] for one in self.study["sources"]],
+            "maps": [result.name for result in self.results if result.status == "done"],
+        }
 
     def source_of(self, result: Result) -> SourceRecord:
         return next(source for source in self.sources if source.name == result.source)
@@ -151,6 +161,18 @@ def find_run(store: Store, run: str) -> RunRecord:
     if not matches or (record := load_run(store, matches[0])) is None:
         raise BadInput(f"The store {store.files.url} has no run {run!r}. `nearfar runs` lists them.")
     return record
+
+
+def find_runs(store: Store, names: Sequence[str]) -> list[RunRecord]:
+    """Runs with results, each named as for `find_run` or by the name of its study."""
+    scored = [record for record in all_runs(store) if record.results]
+    named = (
+        [record for record in scored if record.name == name] or [find_run(store, name)] for name in names
+    )
+    found = {record.run: record for records in named for record in records}
+    if empty := [run for run, record in found.items() if not record.results]:
+        raise BadInput(f"Run {empty[0]} has no results.")
+    return list(found.values())
 
 
 def embedding_of(store: Store, result: Result) -> Artifact:

@@ -5,7 +5,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,7 @@ from nearfar.storage import lease
 from nearfar.storage.artifact import DAMAGED, Artifact, Damaged, group_file
 from nearfar.storage.chunks import METADATA
 from nearfar.storage.draft import Draft
-from nearfar.storage.files import Files
+from nearfar.storage.files import Files, ReadOnly
 
 FORMAT = 1
 KINDS = ("segments", "banks", "spaces", "graphs", "distances", "profiles", "embeddings", "assessments")
@@ -114,7 +114,8 @@ class Store:
         return self.files.read(f"work/notes/{make_ref(topic, about)}")
 
     def remember(self, topic: str, about: Any, note: bytes) -> None:
-        self.files.write(f"work/notes/{make_ref(topic, about)}", note)
+        with suppress(ReadOnly):
+            self.files.write(f"work/notes/{make_ref(topic, about)}", note)
 
     def _pin(self, ref: str) -> None:
         if self.run:

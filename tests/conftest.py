@@ -1,11 +1,14 @@
 import gzip
 import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 from PIL import Image
+
+from nearfar.flows.prefect_server import forbid_telemetry, prefect_server
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -37,3 +40,26 @@ def coil(data):
     names = [f"obj{thing}__{pose}.png" for thing in range(1, 21) for pose in range(72)]
     rows = np.stack([np.asarray(Image.open(data / "coil-20-proc" / name)).ravel() for name in names])
     return rows, np.repeat(np.arange(1, 21), 72)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """The address of a Dask cluster, for `scheduler=`; flows meanwhile go to one Prefect server."""
+    from nearfar.flows.local_cluster import Size, local_cluster
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PREFECT_API_URL", raising=False)
+        with prefect_server() as server, local_cluster(Size(2, 1, 1, 4 * 2**30)) as address:
+            server.wait()
+            patch.setenv("PREFECT_API_URL", server.url)
+            yield address()
+
+
+def pytest_configure(config):
+    """Prefect reads its home when it is imported, and the tests keep out of the user's."""
+    home = tempfile.TemporaryDirectory(prefix="nearfar-tests-", ignore_cleanup_errors=True)
+    config.add_cleanup(home.cleanup)
+    os.environ["PREFECT_HOME"] = home.name
+    for name in ("PREFECT_API_URL", "NEARFAR_STORE"):
+        os.environ.pop(name, None)
+    forbid_telemetry()

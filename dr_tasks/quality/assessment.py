@@ -85,11 +85,17 @@ def assess_maps(
     space: Space, maps: Sequence[np.ndarray], executor: Executor, sampling: Sampling
 ) -> list[Assessment]:
     items, rng = space.items, np.random.default_rng(sampling.seed)
-    queries = np.sort(rng.choice(items, sampling.queries, replace=False)) if sampling.queries else np.arange(items)
-    partners = (
-        np.empty((len(queries), 0), int) if sampling.exact_spearman else spearman.draw_partners(queries, items, rng)
+    queries = (
+        np.sort(rng.choice(items, sampling.queries, replace=False)) if sampling.queries else np.arange(items)
     )
-    scoring = tally.Scoring(space, tuple(np.ascontiguousarray(y.T) for y in maps), sampling.k, executor.block_bytes)
+    partners = (
+        np.empty((len(queries), 0), int)
+        if sampling.exact_spearman
+        else spearman.draw_partners(queries, items, rng)
+    )
+    scoring = tally.Scoring(
+        space, tuple(np.ascontiguousarray(y.T) for y in maps), sampling.k, executor.block_bytes
+    )
     size = space.blocks(executor.block_bytes * 3 // 4, len(queries))[0].stop
     size *= max(1, len(queries) // (size * max(TASKS, 4 * executor.cores)))
     blocks = [(queries[span], partners[span]) for span in row_blocks(len(queries), size)]
@@ -147,7 +153,9 @@ def _item_scores(
     cross, data, own = (float(part.mean()) for part in parts)
     fit = (cross / data) * (cross / own) if cross else 0.0
     scores["stress"] = max(1 - fit, 0.0)
-    terms["stress"] = fit * (2 * parts[0] / cross - parts[1] / data - parts[2] / own) if cross else 0 * parts[0]
+    terms["stress"] = (
+        fit * (2 * parts[0] / cross - parts[1] / data - parts[2] / own) if cross else 0 * parts[0]
+    )
     if not sampling.queries:
         return dict(scores), {}
     limits = {name: (-np.inf if name == "rnx_auc" else 0.0, 1.0) for name in terms}

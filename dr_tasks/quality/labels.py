@@ -29,7 +29,7 @@ def with_labels(
 def label_accuracy(
     labels: np.ndarray, queries: np.ndarray, neighbours: np.ndarray
 ) -> tuple[float, Interval | None]:
-    """Leave-one-out accuracy of the 10 nearest neighbours' vote. A tied vote goes to the label that sorts first."""
+    """Leave-one-out accuracy of the 10 nearest neighbours' vote. A tie goes to the label that sorts first."""
     codes = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)[1]
     right = np.empty(len(queries))
     for block in row_blocks(len(queries), 2**14):

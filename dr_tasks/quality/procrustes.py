@@ -14,7 +14,10 @@ PANEL_VALUES, PANELS_IN_BLOCK = 2**21, 16
 
 
 def procrustes(space: Space, maps: Sequence[np.ndarray], executor: Executor) -> list[tuple[float, float]]:
-    """M² = |X|² - (sum of the singular values of X'Y)² / |Y|² for centred X and Y: as a share of |X|², and raw."""
+    """M² = |X|² - (sum of the singular values of X'Y)² / |Y|², for centred X and Y.
+
+    Gives each map's M² as a share of |X|², and raw.
+    """
     centred = [y - y.mean(axis=0) for y in maps]
     panel = 4096 if space.is_sparse else max(1, PANEL_VALUES // space.rows.shape[1])
     spans = row_blocks(space.items, panel * PANELS_IN_BLOCK)
@@ -25,7 +28,8 @@ def procrustes(space: Space, maps: Sequence[np.ndarray], executor: Executor) -> 
     total, *crosses = np.split(np.asarray(products), np.cumsum([1, *(y.shape[1] for y in maps[:-1])]), axis=1)
     squares -= float((total**2).sum()) / space.items
     explained = [
-        np.linalg.norm(cross / (np.linalg.norm(y) or 1), "nuc") ** 2 for y, cross in zip(centred, crosses, strict=True)
+        np.linalg.norm(cross / (np.linalg.norm(y) or 1), "nuc") ** 2
+        for y, cross in zip(centred, crosses, strict=True)
     ]
     return [(max(1 - float(part) / squares, 0.0), max(squares - float(part), 0.0)) for part in explained]
 

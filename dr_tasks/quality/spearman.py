@@ -33,7 +33,8 @@ def exact_spearman(maps: Sequence[np.ndarray], space: Space, block_bytes: int) -
             at += items - 1 - i
     ranks = _ranks(deltas if known is None else deltas[known])
     return [
-        _correlation(ranks, pdist(y, out=deltas) if known is None else pdist(y, out=deltas)[known]) for y in maps
+        _correlation(ranks, pdist(y, out=deltas) if known is None else pdist(y, out=deltas)[known])
+        for y in maps
     ]
 
 

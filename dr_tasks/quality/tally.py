@@ -93,7 +93,9 @@ def _tally(queries: np.ndarray, partners: np.ndarray, scoring: Scoring) -> Tally
         now.sort(axis=1)
         _data_ranks(now, delta, own, skip, bits, worth, ranks, neighbours[maps, rows], data_sums[rows])
         for m, axes in enumerate(scoring.maps):
-            _map_keys(axes, delta, own, skip, bins, bits, MAP_BINS / reaches[m], now, shepard[m], sums[m, rows])
+            _map_keys(
+                axes, delta, own, skip, bins, bits, MAP_BINS / reaches[m], now, shepard[m], sums[m, rows]
+            )
             now.sort(axis=1)
             _compare_ranks(
                 now, ranks, bits, scoring.k, worth, rank_bin, edges,

@@ -118,7 +118,8 @@ def test_label_accuracy_is_leave_one_out_with_ten_neighbours():
 def test_scores_are_identical_however_the_items_are_cut():
     x, y = noisy_map(900)
     one, other = (
-        assess_maps(Space(x), [y], executor, Sampling.of(900))[0] for executor in (Threads(1), Threads(3, 2**19))
+        assess_maps(Space(x), [y], executor, Sampling.of(900))[0]
+        for executor in (Threads(1), Threads(3, 2**19))
     )
     np.testing.assert_array_equal(one.r_nx, other.r_nx)
     assert one.scores == pytest.approx(other.scores, abs=1e-14)
@@ -140,7 +141,8 @@ def test_intervals_cover_the_exact_value_as_often_as_they_claim(queries, monkeyp
 
 
 @pytest.mark.parametrize(
-    ("y", "message"), [(np.zeros((59, 2)), "59 rows.*60 items"), (np.full((60, 2), np.nan), "row 1, column 1")]
+    ("y", "message"),
+    [(np.zeros((59, 2)), "59 rows.*60 items"), (np.full((60, 2), np.nan), "row 1, column 1")],
 )
 def test_a_bad_map_is_refused_with_the_cause(y, message):
     with pytest.raises(ValueError, match=message):
@@ -165,4 +167,9 @@ def test_pca_of_coil_has_the_reference_scores(coil):
 
 def test_pca_of_thyroid_has_the_reference_scores(data):
     x = stats.zscore(np.loadtxt(data / "tables/new-thyroid.data", delimiter=",")[:, 1:])
-    published(nearfar.assess(x, nearfar.embed(x, "pca")), rnx_auc="0.3444", spearman="0.87416", procrustes="0.258503")
+    published(
+        nearfar.assess(x, nearfar.embed(x, "pca")),
+        rnx_auc="0.3444",
+        spearman="0.87416",
+        procrustes="0.258503",
+    )

@@ -1,0 +1,91 @@
+"""What the tasks of one run share.
+
+These are plain classes because Prefect walks through any dataclass or container that a task is given.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from nearfar.dr_tasks.space import Space
+from nearfar.flows.choices import Wanted
+from nearfar.flows.dask_executor import DaskExecutor
+from nearfar.flows.progress import Progress
+from nearfar.flows.study import InMemory, Source, Study
+from nearfar.storage.artifact import Artifact
+from nearfar.storage.bank import Bank
+from nearfar.storage.draft import Draft
+from nearfar.storage.runs import RunRecord, Stage
+from nearfar.storage.spaces import StoredSpace
+from nearfar.storage.store import Store
+
+
+class Job:
+    def __init__(
+        self,
+        study: Study,
+        given: InMemory,
+        store: Store,
+        record: RunRecord,
+        executor: DaskExecutor,
+        progress: Progress,
+    ) -> None:
+        self.study, self.given, self.store, self.record = study, given, store, record
+        self.executor, self.progress = executor, progress
+        self.built: set[str] = set()  # the keys that this run did not reuse
+        self.tasks = 0
+        # One more than the workers, so that none waits for the driver.
+        self.turns = threading.Semaphore(executor.capacity.workers + 1)
+        self._lock = threading.Lock()
+
+    def count_task(self) -> None:
+        with self._lock:
+            self.tasks += 1
+
+
+class SourceJob:
+    """One source, and its artifacts as the flow produces them."""
+
+    bank: Bank
+    stored: StoredSpace
+    space: Space
+
+    def __init__(self, job: Job, source: Source, name: str, wanted: list[Wanted]) -> None:
+        self.job, self.source, self.name = job, source, name
+        self.asked = {one.name: one.as_json() for one in wanted}
+        self.prefix = f"{name}/" if len(job.study.sources) > 1 else ""
+        self.graphs: dict[int, Artifact] = {}
+        self.start: Artifact | None = None
+        self.maps: dict[str, Artifact] = {}
+
+    @contextmanager
+    def stage(
+        self, stage: str, shared: bool = True
+    ) -> Iterator[tuple[DaskExecutor, Callable[[str, bool], None]]]:
+        """An executor with a progress bar, and a function that takes the key and whether it was reused."""
+        job, label, began = self.job, f"{self.prefix}{stage}", time.perf_counter()
+        job.count_task()
+
+        def done(ref: str, reused: bool) -> None:
+            seconds = time.perf_counter() - began
+            if not reused:
+                job.built.add(ref)
+            reused = ref not in job.built
+            if shared:
+                job.record.stages.append(
+                    Stage(stage=stage, source=self.name, key=ref, reused=reused, seconds=seconds)
+                )
+            job.progress.finished(label, "reused" if reused else f"{seconds:.1f} s")
+
+        with job.progress.bar(label) as bar:
+            yield replace(job.executor, bar=bar), done
+
+    def obtain(
+        self, stage: str, ref: str, build: Callable[[Draft, DaskExecutor], dict], shared: bool = True
+    ) -> Artifact:
+        with self.stage(stage, shared) as (executor, done):
+            artifact, reused = self.job.store.obtain(ref, lambda draft: build(draft, executor))
+            done(ref, reused)
+        return artifact

@@ -1,0 +1,221 @@
+"""The study: the one model that the command line, a study file and `nearfar.compare` fill in."""
+
+import itertools
+import json
+import os
+import re
+import reprlib
+import tomllib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from nearfar.errors import BadInput, unknown
+from nearfar.flows.space_options import SpaceOptions
+from nearfar.storage.reading import Reading
+
+# The scores of which more is better, so that a floor makes sense.
+Floors = dict[Literal["rnx_auc", "spearman", "trustworthiness", "continuity", "label_accuracy"], float]
+Location = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)]
+AGE_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Source(SpaceOptions, Reading):
+    name: str | None = Field(None, description="What to call the source in the results.")
+
+
+class Choice(Model):
+    """A method with its parameters, and the values to sweep."""
+
+    method: str  # a name, `all`, or module:function
+    name: str | None = None
+    params: dict[str, Any] = {}
+    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    floors: Floors = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        """NAME[:key=value,...], or NAME=module:function[:key=value,...]."""
+        if not isinstance(value, str):
+            return value
+        own = re.fullmatch(r"([\w.-]+)=([^:=]+:[\w.]+)(?::(.*))?", value.strip())
+        method, _, settings = (own[2], "", own[3] or "") if own else value.strip().partition(":")
+        params = {}
+        for setting in filter(None, re.split(r",(?![^\[]*\])", settings)):
+            key, equals, text = (part.strip() for part in setting.partition("="))
+            if not equals:
+                raise ValueError(f"{value!r} is neither NAME:key=value,... nor NAME=module:function")
+            params[key] = _typed(text)
+        return {"method": method, "name": own[1] if own else None, "params": params}
+
+    def settings(self) -> list[dict[str, Any]]:
+        combinations = itertools.product(*self.sweep.values())
+        return [self.params | dict(zip(self.sweep, values, strict=True)) for values in combinations]
+
+
+class Cluster(Model):
+    """Where a study runs and what it writes to. None of it affects a result."""
+
+    store: Location | None = Field(
+        None, description="A folder or s3:// URL. Default: NEARFAR_STORE, else ./nearfar-store."
+    )
+    scheduler: str | None = Field(
+        None, description="The address of a Dask cluster to join. Default: start a local one."
+    )
+    workers: int | None = Field(
+        None, ge=1, le=512, description="Workers of the local cluster. Default: a core each, up to 4."
+    )
+    cores: int | None = Field(
+        None, ge=1, description="Cores of each local worker. Default: they share the machine's."
+    )
+    memory: str | None = Field(
+        None, description="Memory of each local worker, such as 4GB. Default: an equal share."
+    )
+
+
+class Retention(Model):
+    keep_last: int | None = Field(None, ge=0, description="Keep the newest N runs.")
+    older_than: str | None = Field(None, description="Remove only runs older than this: 90m, 12h, 30d, 8w.")
+
+    @field_validator("older_than")
+    @classmethod
+    def _is_an_age(cls, value: str | None) -> str | None:
+        if value is not None:
+            parse_age(value)
+        return value
+
+
+class Study(Cluster):
+    name: str | None = None
+    sources: list[Source] = Field(min_length=1)
+    methods: list[Choice] = []
+    embeddings: dict[str, Location] = {}
+    dims: int = Field(2, ge=1, description="Dimensions of the maps.")
+    seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field([0], min_length=1)
+    exact: bool = Field(False, description="Never estimate a score from a sample.")
+    recompute: list[str] = Field([], description="Fit this method again, even if it is stored.")
+    # What a named study does with its previous maps when the source has changed.
+    update: Literal["refit", "place"] = "refit"
+    floors: Floors = {}
+    retention: Retention | None = None
+
+    @model_validator(mode="after")
+    def _named_where_it_has_a_past(self) -> "Study":
+        if not self.name and (self.retention or self.update == "place"):
+            raise ValueError("`retention` and `update` concern a study's earlier runs, so it needs a `name`")
+        if self.scheduler and (self.workers or self.cores or self.memory):
+            raise ValueError(
+                "workers, cores and memory size a local cluster, so they cannot go with a scheduler"
+            )
+        return self
+
+    def as_json(self) -> dict[str, Any]:
+        """An object that a Python caller gave as a parameter is only named."""
+        return self.model_dump(mode="json", exclude_defaults=True, fallback=reprlib.repr)
+
+    def source_names(self) -> list[str]:
+        names = [source.name or Path(source.path).name or source.path for source in self.sources]
+        return [
+            name if names.count(name) == 1 else f"{name}-{names[: at + 1].count(name)}"
+            for at, name in enumerate(names)
+        ]
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """What a Python caller passed as objects, by the names that stand for them in the study."""
+
+    data: Mapping[str, Any] = field(default_factory=dict)
+    labels: Any = None
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    maps: Mapping[str, Any] = field(default_factory=dict)
+
+
+SECTIONS: dict[str, type[BaseModel]] = {"sources": Source, "methods": Choice, "retention": Retention}
+
+
+def validated(model: type[BaseModel], values: dict[str, Any], origin: str = "") -> Any:
+    """The model, or a message that says where the first mistake is."""
+    try:
+        return model(**values)
+    except ValidationError as error:
+        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    path = [part for part in first["loc"] if part != "[key]"]
+    if first["type"] == "extra_forbidden":
+        key = str(path.pop())
+        fields = (SECTIONS[str(path[0])] if path else model).model_fields
+        message = str(unknown("key" if origin else "option", key, fields))
+    else:
+        message = first["msg"].removeprefix("Value error, ").rstrip(".") + "."
+    if origin:
+        place = " ".join(f"#{part + 1}" if isinstance(part, int) else part for part in path)
+    else:
+        place = next((part for part in reversed(path) if isinstance(part, str) and part != "sources"), "")
+    raise BadInput(": ".join(filter(None, [origin, place, message])))
+
+
+def load_study(path: str | Path) -> Study:
+    """Paths in the file are taken from the file's own folder."""
+    file = Path(path).resolve()
+    try:
+        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise BadInput(f"Cannot read the study {path}: {getattr(error, 'strerror', None) or error}") from None
+    return anchored(validated(Study, values, str(path)), file.parent)
+
+
+def anchored(study: Study, folder: Path) -> Study:
+    """The study with its local paths made absolute, so that it means the same in any process."""
+
+    def where(text: str | None, certainly_a_path: bool = False) -> str | None:
+        if text is None or "://" in text:
+            return text
+        path = folder / Path(text).expanduser()
+        return str(path) if certainly_a_path or path.exists() or re.search(r"[*?]", text) else text
+
+    def source_at(source: Source) -> Source:
+        label = where(source.label)
+        paths = {"path": where(source.path), "weights": where(source.weights, True)}
+        paths["label"] = label if label and Path(label).is_file() else source.label
+        return source.model_copy(update={key: value for key, value in paths.items() if value})
+
+    return study.model_copy(
+        update={
+            "store": where(study.store, True),
+            "sources": [source_at(source) for source in study.sources],
+            "embeddings": {name: where(path, True) for name, path in study.embeddings.items()},
+        }
+    )
+
+
+def parse_age(text: str) -> timedelta:
+    match = re.fullmatch(r"\s*(\d{1,6}(?:\.\d+)?)\s*([a-z]+)\s*", text.lower())
+    units = [unit for unit in AGE_UNITS.values() if match and unit.startswith(match[2])]
+    if not match or not units:
+        raise BadInput(f"{text!r} is not an age. Give a number and a unit: 90m, 12h, 30d, 8w.")
+    return timedelta(**{units[0]: float(match[1])})
+
+
+def _typed(text: str) -> Any:
+    """A number, a truth value or a list where the text reads as one."""
+    try:
+        return json.loads({"none": "null", "true": "true", "false": "false"}.get(text.lower(), text))
+    except ValueError:
+        return float(text) if re.fullmatch(r"-?\.\d+", text) else text
