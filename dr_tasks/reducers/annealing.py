@@ -11,7 +11,7 @@ from pydantic import Field
 from nearfar.dr_tasks.executor import Executor, Held, row_blocks
 from nearfar.dr_tasks.method import Fit, Fitted, Form, Params, Problem, Shape
 from nearfar.dr_tasks.reducers.affinities import gaps_of, mark_own, neighbours_for
-from nearfar.dr_tasks.reducers.optimiser import minimise, unit_start
+from nearfar.dr_tasks.reducers.optimiser import unit_start
 from nearfar.dr_tasks.reducers.pairs import as_axes
 from nearfar.dr_tasks.reducers.placement import place_alone
 from nearfar.dr_tasks.reducers.sampled_pairs import hold_sample, sampled_width
@@ -60,25 +60,27 @@ class Annealing:
     """A softmax method, given by its stages. The last stage is its loss."""
 
     stages: Callable[[Any, Shape], list[Divergence]]
+    # A power, found from the data, to which the map's precisions are raised.
+    steepness: Callable[[Problem], float] = lambda problem: 1.0
 
     def fit_exact(self, problem: Problem) -> Fit:
-        stages, y = self._begin(problem)
+        stages, y, model = self._begin(problem)
         held, steps = hold_rows(problem.space, problem.executor), problem.params.iterations
         for stage in stages[:-1]:
-            y, _ = minimise(partial(stage.total, held), y, int(np.ceil(STAGE_SHARE * steps)), tolerance=1e-4)
-        y, history = minimise(partial(stages[-1].total, held), y, steps)
-        return Fit(y, history[-1], np.array(history), facts={"stages": len(stages)})
+            y, _ = stage.descend(held, y, int(np.ceil(STAGE_SHARE * steps)), tolerance=1e-4)
+        y, history = stages[-1].descend(held, y, steps, tolerance=1e-5)
+        return Fit(y, history[-1], np.array(history), model, {"stages": len(stages)})
 
     def fit_sampled(self, problem: Problem) -> Fit:
         """A sample suits the map that it was drawn on, so each serves only a few steps."""
-        stages, y = self._begin(problem)
+        stages, y, model = self._begin(problem)
         space, steps = problem.space, int(np.ceil(STAGE_SHARE * problem.params.iterations))
         if space.has_coordinates:
             space = replace(space, rows=space.rows[:])  # samples are scattered all over the bank
         history = []
         for turn, stage in enumerate(stages[:-1] + stages[-1:] * round(1 / STAGE_SHARE)):
             held = hold_sample(space, problem.graph, y, (problem.seed, turn), problem.executor)
-            y, losses = minimise(partial(stage.total, held), y, steps, tolerance=1e-4)
+            y, losses = stage.descend(held, y, steps, tolerance=1e-4)
             history += losses[:1] if stage is stages[-1] else []
             del held
         # On a sample that the map was not fitted to.
@@ -86,11 +88,12 @@ class Annealing:
             hold_sample(space, problem.graph, y, (problem.seed, turn + 1), problem.executor), y
         )
         facts = {"stages": len(stages), "loss_estimated": True}
-        return Fit(y, loss, np.array([*history, loss]), facts=facts)
+        return Fit(y, loss, np.array([*history, loss]), model, facts)
 
     def place(self, fitted: Fitted, rows: Any) -> np.ndarray:
         coordinates, distances = fitted.fit.coordinates, fitted.space.distances_from(rows)
         loss = self.stages(fitted.params, Shape(len(coordinates), None, coordinates.shape[1]))[-1]
+        loss = replace(loss, precisions=np.array(fitted.fit.model["precisions"], f32))
         panel = whole_panel(np.arange(len(distances)), gaps_of(distances)[0])
         return place_alone(partial(loss.alone, panel, as_axes(coordinates)), distances, coordinates)
 
@@ -109,10 +112,12 @@ class Annealing:
             "sampled", self.fit_sampled, self.place, _sampled_memory, ("start",), _neighbours, SAMPLED_UP_TO
         )
 
-    def _begin(self, problem: Problem) -> tuple[list[Divergence], np.ndarray]:
+    def _begin(self, problem: Problem) -> tuple[list[Divergence], np.ndarray, dict[str, np.ndarray]]:
         stages = self.stages(problem.params, Shape(problem.space.items, None, problem.dims))
+        power = self.steepness(problem)
+        stages = [replace(stage, precisions=stage.precisions**power) for stage in stages]
         start, _ = unit_start(problem.start.coordinates, problem.seed)
-        return stages, start / np.sqrt(stages[0].precisions[0])
+        return stages, start / np.sqrt(stages[0].precisions[0]), {"precisions": stages[-1].precisions}
 
 
 def hold_rows(space: Space, executor: Executor) -> Held:

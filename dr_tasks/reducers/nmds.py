@@ -15,7 +15,7 @@ from nearfar.dr_tasks.method import Fit, Fitted, Form, Method, Problem
 from nearfar.dr_tasks.reducers.isotonic import Ranked, hold_runs, rank_pairs, regression, squared_stress
 from nearfar.dr_tasks.reducers.mds import RAW_STRESS
 from nearfar.dr_tasks.reducers.optimiser import minimise, unit_start
-from nearfar.dr_tasks.reducers.stress import StressParams
+from nearfar.dr_tasks.reducers.stress import StressParams, place_at
 
 BINS = 1024
 # With more pairs than this, the first steps tie each bin of pairs, which makes the regression free.
@@ -64,7 +64,7 @@ def place(fitted: Fitted[NmdsParams], rows: Any) -> np.ndarray:
     distances = fitted.space.distances_from(rows)
     deltas, disparities = fitted.fit.model["deltas"], fitted.fit.model["disparities"]
     targets = np.interp(distances, deltas, disparities) + np.maximum(distances - deltas[-1], 0)
-    return RAW_STRESS.place_at(targets, distances, fitted.fit.coordinates)
+    return place_at(RAW_STRESS.kernel, targets, distances, fitted.fit.coordinates)
 
 
 EXACT: Form[NmdsParams] = Form(

@@ -31,11 +31,12 @@ def unit_start(coordinates: np.ndarray, seed: int) -> tuple[np.ndarray, float]:
 
 
 def minimise(
-    objective: Objective, start: np.ndarray, iterations: int, tolerance: float = 1e-5
+    objective: Objective, start: np.ndarray, iterations: int, tolerance: float = 1e-5, stride: float = 0.02
 ) -> tuple[np.ndarray, list[float]]:
     """The end point, and the loss at the start and after each step, which never rises.
 
-    Stops early when a step gains less than `tolerance` of the loss, on average.
+    Stops early when a step gains less than `tolerance` of the loss, on average. `stride` is the
+    root-mean-square move of the first trial step, before any curvature is known.
     """
     with single_blas():
         point = start
@@ -45,7 +46,7 @@ def minimise(
             if curvature:
                 direction = _direction(gradient, curvature)
             else:
-                direction = gradient * (-0.02 * np.linalg.norm(point) / np.linalg.norm(gradient))
+                direction = gradient * (-stride * np.sqrt(len(point)) / np.linalg.norm(gradient))
             found = _line_search(objective, point, loss, gradient, direction)
             if found is None:
                 if not curvature:

@@ -7,12 +7,14 @@ value and its derivative with respect to s.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nearfar.dr_tasks.executor import Held
 from nearfar.dr_tasks.reducers.affinities import add_affinities, calibrate
+from nearfar.dr_tasks.reducers.optimiser import minimise
 from nearfar.dr_tasks.reducers.pairs import add_forces, aligned_rows, as_axes, squares_from
 from nearfar.dr_tasks.reducers.vector_math import exp, f32, kernel, log, loop
 
@@ -175,6 +177,12 @@ class Divergence:
     kappa: float
     perplexities: tuple[float, ...]  # the largest first
     precisions: np.ndarray  # float32: the map's, for each perplexity
+
+    def descend(
+        self, held: Held, y: np.ndarray, steps: int, tolerance: float
+    ) -> tuple[np.ndarray, list[float]]:
+        finest = 1 / np.sqrt(float(self.precisions[-1]))
+        return minimise(partial(self.total, held), y, steps, tolerance, stride=0.1 * finest)
 
     def total(self, held: Held, y: np.ndarray) -> tuple[float, np.ndarray]:
         """The sum over the rows of all held lists of panels, and its gradient."""

@@ -4,6 +4,7 @@ The kernels work in units of the start's radius, so that float32 holds data of a
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,19 +54,22 @@ class Stress:
 
     def place(self, fitted: Fitted, rows: Any) -> np.ndarray:
         distances = fitted.space.distances_from(rows)
-        return self.place_at(distances, distances, fitted.fit.coordinates)
-
-    def place_at(self, wanted: np.ndarray, distances: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-        """New items, from the distances to the fitted ones that they should have and that they have."""
-        unit = float(np.sqrt(coordinates.var(axis=0).sum()))
-        targets, axes = in_units(wanted, unit), as_axes(coordinates / unit)
-        return unit * place_alone(
-            lambda points: sum_alone(self.kernel, targets, points, axes), distances, coordinates / unit
-        )
+        return place_at(self.kernel, distances, distances, fitted.fit.coordinates)
 
     def form(self) -> Form[StressParams]:
         needs = ("distances", "start")
         return Form("exact", self.fit, self.place, strip_memory, needs, up_to=EXACT_UP_TO, blocked=True)
+
+
+def place_at(
+    pairs: PairKernel, wanted: np.ndarray, distances: np.ndarray, coordinates: np.ndarray, length: float = 0.0
+) -> np.ndarray:
+    """New items, from the distances to the fitted ones that they should have and that they have.
+    `length` is the term's parameter."""
+    unit = float(np.sqrt(coordinates.var(axis=0).sum()))
+    targets, axes = in_units(wanted, unit), as_axes(coordinates / unit)
+    own_loss = partial(sum_alone, pairs, targets, axes=axes, parameter=length / unit)
+    return unit * place_alone(own_loss, distances, coordinates / unit)
 
 
 def strip_memory(shape: Shape, params: Params) -> int:
