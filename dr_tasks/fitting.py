@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nearfar.dr_tasks.copies import copies_of
 from nearfar.dr_tasks.distances import Rows
 from nearfar.dr_tasks.executor import Executor, Threads
 from nearfar.dr_tasks.graph import Graph, width_for
@@ -64,15 +65,19 @@ def place_rest(recipe: Recipe, space: Space, fit: Fit, executor: Executor) -> Fi
 
 
 def place_items(recipe: Recipe, space: Space, fit: Fit, rows: Rows, executor: Executor) -> np.ndarray:
-    """Coordinates of new rows on a map, which does not move."""
-    columns = None
+    """Coordinates of new rows on a map, which does not move. A copy of a fitted item gets its place."""
+    fitted, columns = Fitted(space, recipe.params, fit), None
     if recipe.landmarks:
         chosen = fit.model[LANDMARKS]
+        fitted = Fitted(
+            space.subset(chosen), recipe.params, replace(fit, coordinates=fit.coordinates[chosen])
+        )
         columns = None if space.has_coordinates else chosen
-        space, fit = space.subset(chosen), replace(fit, coordinates=fit.coordinates[chosen])
-    blocks = space.blocks(executor.block_bytes // PLACING_ARRAYS, rows.shape[0])
-    placed = executor.map(_place_new, blocks, rows, columns, recipe, Fitted(space, recipe.params, fit))
-    return np.concatenate(list(placed))
+    blocks = fitted.space.blocks(executor.block_bytes // PLACING_ARRAYS, rows.shape[0])
+    placed = np.concatenate(list(executor.map(_place_new, blocks, rows, columns, recipe, fitted)))
+    originals = copies_of(space, rows, executor)
+    placed[originals >= 0] = fit.coordinates[originals[originals >= 0]]
+    return placed
 
 
 def _place_own(items: np.ndarray, space: Space, recipe: Recipe, fitted: Fitted) -> np.ndarray:

@@ -64,7 +64,7 @@ class Session:
 SESSION: ContextVar[Session | None] = ContextVar("session", default=None)
 
 
-@flow(name="nearfar", task_runner=ThreadPoolTaskRunner(max_workers=256), persist_result=False)  # type: ignore[arg-type]
+@flow(name="nearfar", task_runner=ThreadPoolTaskRunner(max_workers=256), persist_result=False)
 def run_study(study: dict[str, Any], stage: str = "compare", k: int = 15) -> str:
     """Ingest, reduce, assess, store and report; or stop after one stage. Gives the run's id."""
     asked, session = validated(Study, study, "study"), SESSION.get() or Session()

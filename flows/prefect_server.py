@@ -66,7 +66,7 @@ class Server:
 
 @contextmanager
 def prefect_server(port: int = 0, lasting: bool = False) -> Iterator[Server]:
-    """Start a server without waiting for it, unless the user has one. A lasting one has the UI and schedules."""
+    """Start a server, unless the user has one, and do not wait. A lasting one has a UI and schedules."""
     forbid_telemetry()
     if os.environ.get("PREFECT_API_URL") or _inside_a_flow():
         yield Server(None if _inside_a_flow() else os.environ["PREFECT_API_URL"])
@@ -111,9 +111,7 @@ def _require_answer() -> None:
 
     with get_client(sync_client=True) as client:
         if error := client.api_healthcheck():
-            raise OSError(
-                f"The Prefect server at {client.api_url} (PREFECT_API_URL) does not answer: {error}"
-            )
+            raise OSError(f"PREFECT_API_URL={client.api_url} does not answer: {error}")
 
 
 def _serve(descriptor: int, lasting: bool) -> None:

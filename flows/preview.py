@@ -123,8 +123,10 @@ class _Outlook:
                 f"graph k={k}", ref, kind, neighbours.task_memory(space, k) or None, 12 * k * items
             )
         first = graphs[plan.widths[0]]
-        self.add("profile", first and stages.profile_ref(self.space_ref, first), "", None, 24 * items)
-        start = plan.start and self._fit("start", plan.start, graphs, None)
+        self.add(
+            "profile", stages.profile_ref(self.space_ref, first) if first else None, "", None, 24 * items
+        )
+        start = self._fit("start", plan.start, graphs, None) if plan.start else None
         unscored = given
         for planned in plan.maps:
             if planned.fitting is None:

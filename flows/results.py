@@ -6,7 +6,7 @@ from nearfar.flows.embeddings import GIVEN
 from nearfar.flows.job import SourceJob
 from nearfar.flows.plan import Planned
 from nearfar.storage.artifact import Artifact
-from nearfar.storage.runs import Result, SourceRecord
+from nearfar.storage.runs import Result, SourceRecord, Status
 
 CHANCE_WARNING, RECALL_WARNING = 0.02, 0.9
 
@@ -44,7 +44,8 @@ def planned_result(
     work: SourceJob, planned: Planned, error: BaseException | None, assessment: str | None
 ) -> Result:
     wanted, recipe = planned.wanted, planned.fitting and planned.fitting.recipe
-    status, reason = planned.status or "done", planned.reason
+    status: Status = planned.status or "done"
+    reason = planned.reason
     if isinstance(error, BadInput):
         status, reason = "refused" if wanted.picked == "by name" else "skipped", str(error)
     elif error is not None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from typing import Any
 
 from nearfar.errors import BadInput
 from nearfar.flows.choices import wanted_maps
@@ -35,7 +36,7 @@ def schedule(
 
     try:
         ticks = Cron(cron, timezone=timezone)
-        deployment = run_study.to_deployment(
+        deployment: Any = run_study.to_deployment(
             str(study.name),
             schedule=ticks,
             parameters={"study": study.as_json()},

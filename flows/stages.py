@@ -40,7 +40,7 @@ def build_distances(draft: Draft, space: Space, executor: DaskExecutor) -> dict:
 
 
 def _store_distances(block: slice, space: Space, writer: ArrayWriter, rows: int) -> dict[str, str]:
-    found, receipt = space.distances(block), {}
+    found, receipt = space.distances(block), dict[str, str]()
     for chunk in row_blocks(len(found), rows):
         receipt |= writer.put(block.start + chunk.start, found[chunk])
     return receipt
@@ -74,7 +74,7 @@ def read_graph(stored: Artifact, k: int) -> Graph:
         if stored.attrs["exact"]
         else {int(at): value for at, value in stored.attrs["recall_by_k"].items()}
     )
-    return Graph(*parts, recall)
+    return Graph(parts[0], parts[1], recall)
 
 
 def profile_ref(space: str, graph: Artifact) -> str:

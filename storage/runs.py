@@ -16,6 +16,8 @@ from nearfar.storage.store import Store
 
 REPORT = "report.html"
 
+Status = Literal["done", "failed", "refused", "skipped"]
+
 
 class Record(BaseModel):
     # A later release may add fields.
@@ -54,7 +56,7 @@ class Result(Record):
     space: str
     dims: int
     form: str | None = None
-    status: Literal["done", "failed", "refused", "skipped"]
+    status: Status
     reason: str | None = None
     reused: bool = False
     seconds: float | None = None  # of the fit, when it was made

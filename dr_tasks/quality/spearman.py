@@ -54,6 +54,7 @@ def sampled_spearman(
         known = ~np.isnan(deltas[part])
         return _correlation(_ranks(deltas[part][known]), d[part][known])
 
+    groups: list[tuple]
     if len(queries) == len(y):  # only the partners are a sample
         groups = [np.s_[:, group::GROUPS] for group in range(GROUPS)]
     else:  # pairs that share a query are alike, so they stay in one group

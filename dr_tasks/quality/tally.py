@@ -227,7 +227,7 @@ def _compare_ranks(
             row = coranking[b]
             for r in range(np.uint64(edges[b]), np.uint64(edges[b + 1])):
                 rho = np.uint64(rhos[r])
-                larger = max(rho, np.uint64(r))
+                larger = np.maximum(rho, np.uint64(r))
                 counts[larger + larger + np.uint64(rho > r)] += 1
                 row[rank_bin[rho]] += 1
                 area += worth[larger]

@@ -162,9 +162,7 @@ def changes(found: Document) -> None:
     if rows:
         _table(["Map", *(HEADINGS[name] for name in shown), "Moved"], rows, numbers_from=1)
         lines(
-            [
-                "Changes of score. Moved: after Procrustes alignment; 0 is the same picture, 1 an unrelated one."
-            ],
+            ["Changes of score. Moved, after Procrustes alignment: 0 is the same picture, 1 unrelated."],
             "dim",
         )
 
@@ -179,8 +177,8 @@ def usage(found: Document) -> None:
 
 def collected(found: Document, dry_run: bool) -> None:
     lines([*(f"runs/{run}" for run in found["runs"]), *found["artifacts"]] if dry_run else [])
-    counts = f"{len(found['runs'])} runs and {len(found['artifacts'])} artifacts, {_size(found['bytes']) or '0 bytes'}"
-    lines([f"{'Would remove' if dry_run else 'Removed'} {counts}."])
+    counts = f"{len(found['runs'])} runs and {len(found['artifacts'])} artifacts"
+    lines([f"{'Would remove' if dry_run else 'Removed'} {counts}, {filesize.decimal(found['bytes'])}."])
 
 
 def _remarks(found: Document) -> None:
