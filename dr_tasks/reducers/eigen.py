@@ -22,7 +22,9 @@ class Spectrum:
     warnings: tuple[str, ...] = ()
 
 
-def leading(product: Callable[[np.ndarray], np.ndarray], size: int, count: int) -> Spectrum:
+def leading(
+    product: Callable[[np.ndarray], np.ndarray], size: int, count: int, tolerance: float = TOLERANCE
+) -> Spectrum:
     """Restarted block Lanczos. `product(v)` is the matrix times several columns at once.
 
     A product is usually a pass over the data, so few wide ones beat ARPACK's many thin ones. A block
@@ -47,7 +49,7 @@ def leading(product: Callable[[np.ndarray], np.ndarray], size: int, count: int) 
             fresh = images[:, :used] @ mix[:, :width] - vectors * values[:width]
             scale = np.abs(values).max() or 1.0
             residuals = np.linalg.norm(fresh[:, :count] / scale, axis=0)
-            if (residuals <= TOLERANCE * np.abs(values[:count]) / scale + NEGLIGIBLE).all():
+            if (residuals <= tolerance * np.abs(values[:count]) / scale + NEGLIGIBLE).all():
                 return Spectrum(values[:count], vectors[:, :count])
             if used + width > room:
                 kept = room // 2

@@ -133,6 +133,8 @@ def _bottom(residual: sparse.csr_array, count: int) -> eigen.Spectrum:
 def _fit(problem: Problem[LleParams]) -> Fit:
     distinct, executor = neighbourhoods.distinct_items(problem), problem.executor
     space, graph = replace(distinct.space, rows=distinct.space.rows[:]), distinct.graph
+    if space.metric == "path":  # a row of distances is read many times
+        space = space.subset(np.arange(space.items))
     links, warnings = geodesic.joined_links(space, graph, executor)
     neighbours, opened = _opened(neighbourhoods.adjacency(graph.indices, np.ones(graph.indices.shape)), links)
     if opened and not warnings:

@@ -45,7 +45,7 @@ def inputs(problem: Problem) -> tuple[np.ndarray, Fit]:
     fit = Fit(np.empty(0), loss=0.0, warnings=metric_warnings(space, "An autoencoder"))
     if space.rows.shape[1] > WIDEST_INPUT:
         width = input_width(Shape(space.items, space.features, problem.dims))
-        reduced = pca.principal_components(space, width, executor)
+        reduced = pca.principal_components(space, width, executor, tolerance=0.05)  # any good basis will do
         kept = sum(reduced.facts["explained_variance"])
         warning = (
             f"The network sees {width} principal components, which hold {kept:.0%} of the variance of the "

@@ -28,7 +28,9 @@ PASSES, READING_FLOPS = 12, 100
 LARGEST_MATRIX = 4096
 
 
-def principal_components(space: Space, dims: int, executor: Executor) -> Fit:
+def principal_components(
+    space: Space, dims: int, executor: Executor, tolerance: float = eigen.TOLERANCE
+) -> Fit:
     """The model holds `mean` (features) and `axes` (features, dims)."""
     mean, blocks = mean_vector(space, executor), vector_blocks(space, executor, 2 * dims)
     solver = _cheapest_solver(space, dims, executor.block_bytes)
@@ -38,7 +40,10 @@ def principal_components(space: Space, dims: int, executor: Executor) -> Fit:
         spectrum = eigen.leading_of(gram_matrix(space, mean, executor), dims)
     else:
         spectrum = eigen.leading(
-            lambda axes: total(_scatter_times, blocks, executor, space, mean, axes), len(mean), dims
+            lambda axes: total(_scatter_times, blocks, executor, space, mean, axes),
+            len(mean),
+            dims,
+            tolerance,
         )
     spectrum = eigen.significant(spectrum, dims)
     if solver == "gram":

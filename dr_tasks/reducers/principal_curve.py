@@ -25,17 +25,18 @@ from nearfar.errors import Refused
 # By dims: splines along each axis, points of the search grid along each, and the default `df`.
 SPLINES = {1: 60, 2: 14, 3: 7}
 GRID = {1: 400, 2: 40, 3: 13}
-DF = {1: 16, 2: 60, 3: 100}
+DF = {1: 20, 2: 60, 3: 100}
 SETTLED = 1e-3  # the change of the loss in a round
 MARGIN = 0.02  # the surface reaches this far past the last item, so that it can grow
 
 
 class CurveParams(GraphParams):
+    k: int = Field(6, ge=1, description="Neighbours of each item, for the Isomap start")
     df: float | None = Field(
-        None, ge=2, description="The smoother's degrees of freedom; by default 16, 60 or 100, by dims"
+        None, ge=2, description="The smoother's degrees of freedom; by default 20, 60 or 100, by dims"
     )
     iterations: int = Field(24, ge=1, description="Rounds of smoothing and projection, at most")
-    start: Literal["both", "pca", "isomap"] = Field("both", description="With both, the closer fit is kept")
+    start: Literal["both", "pca", "isomap"] = Field("both", description="With both, the likelier fit is kept")
 
 
 def _resolve(params: CurveParams, shape: Shape) -> tuple[CurveParams, list[str]]:
@@ -164,6 +165,16 @@ def _alternate(start: tuple[str, np.ndarray], centred: Centred, params: CurvePar
     return Fit(coordinates, history[-1], np.array(history), model, {"start": name})
 
 
+def _surprise(fit: Fit) -> float:
+    """Minus the log-likelihood of items spread evenly over the surface, with Gaussian noise across it.
+
+    The loss alone would favour a surface that doubles back through the noise.
+    """
+    across = max(fit.model["controls"].shape[1] - fit.coordinates.shape[1], 1)
+    sides = np.ptp(fit.coordinates, axis=0)
+    return float(np.log(sides[sides > 0]).sum() + across / 2 * np.log(max(fit.history[-1], 1e-300)))
+
+
 def _fit(problem: Problem[CurveParams]) -> Fit:
     space, params, executor = problem.space, problem.params, problem.executor
     starts = []
@@ -175,7 +186,7 @@ def _fit(problem: Problem[CurveParams]) -> Fit:
     with single_blas():
         loaded, mean, back = in_memory(space, problem.start.model["mean"], executor)
         fits = executor.map(_alternate, starts, Centred(loaded.rows, loaded.metric, mean), params)
-        fit = min(fits, key=lambda fit: fit.history[-1])
+        fit = min(fits, key=_surprise)
         model = {**fit.model, "mean": problem.start.model["mean"], "controls": back(fit.model["controls"])}
     return replace(
         fit, model=model, warnings=problem.start.warnings + metric_warnings(space, "principal-curve")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from nearfar.dr_tasks.method import Fit, Fitted, Form, Method, Problem, Shape
+from nearfar.dr_tasks.method import Fit, Fitted, Form, Method, Problem, Shape, at_most
 from nearfar.dr_tasks.ordering import nearest
 from nearfar.dr_tasks.reducers import neighbourhoods
 from nearfar.dr_tasks.reducers.neighbourhoods import GraphParams
@@ -112,6 +112,6 @@ UMAP = Method(
         _form("exact", _fit_serial, 100_000),
         _form("parallel", _fit_parallel, None),
     ),
-    resolve=neighbourhoods.resolve,
+    resolve=lambda params, shape: at_most(params, "k", shape.items - 2, shape),
     max_dims=100,
 )

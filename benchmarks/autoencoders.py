@@ -1,0 +1,41 @@
+"""Squared error on MNIST's 10,000 test images at 30 dimensions, after a fit on the 60,000 training images.
+
+NEARFAR_DATA=DIR python benchmarks/autoencoders.py
+
+Pixels are in [0, 1]. Exits with 1 unless the deep autoencoder has under half of PCA's error.
+"""
+
+import gzip
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from nearfar.dr_tasks.executor import Threads
+from nearfar.dr_tasks.fitting import fit_map, place_items, shape_of
+from nearfar.dr_tasks.recipe import make_recipe
+from nearfar.dr_tasks.reducers.networks import reconstruct
+from nearfar.dr_tasks.registry import find_method
+from nearfar.dr_tasks.space import Space
+
+
+def images(part: str) -> np.ndarray:
+    with gzip.open(Path(os.environ["NEARFAR_DATA"], "mnist", f"{part}-images-idx3-ubyte.gz")) as file:
+        return np.frombuffer(file.read(), np.uint8, offset=16).reshape(-1, 784).copy()
+
+
+def held_out_error(method: str, train: Space, test: np.ndarray) -> float:
+    recipe = make_recipe(find_method(method), {}, shape_of(train, 30), seed=0)
+    fit = fit_map(recipe, train, Threads())
+    codes = place_items(recipe, train, fit, test, Threads())
+    rebuilt = codes @ fit.model["axes"].T + fit.model["mean"] if method == "pca" else reconstruct(fit, codes)
+    error = float((((rebuilt - test) / 255) ** 2).sum(axis=1).mean())
+    print(f"{method:18}{error:6.2f}", flush=True)
+    return error
+
+
+if __name__ == "__main__":
+    train, test = Space(images("train")), images("t10k")
+    pca, _, deep = (held_out_error(name, train, test) for name in ("pca", "autoencoder", "deep-autoencoder"))
+    sys.exit(deep >= pca / 2)

@@ -1,0 +1,55 @@
+"""What each method's map of MNIST 6000 keeps: fitted whole, fitted on landmarks, and with items placed.
+
+NEARFAR_DATA=DIR python benchmarks/reducers.py METHOD...
+
+Prints a Markdown table: the R_NX area; the share of it that 2000 landmarks keep; and the 10-neighbour
+accuracy of the first 5000 images on their own map, beside that of the next 1000 placed on it.
+"""
+
+import gzip
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+from sklearn.neighbors import KNeighborsClassifier
+
+import nearfar
+from nearfar.dr_tasks.executor import Threads
+from nearfar.dr_tasks.fitting import embed_space, fit_map, place_items, shape_of
+from nearfar.dr_tasks.recipe import make_recipe
+from nearfar.dr_tasks.registry import find_method
+from nearfar.dr_tasks.space import Space
+
+
+def first_6000(name: str, header: int, width: int) -> np.ndarray:
+    with gzip.open(Path(os.environ["NEARFAR_DATA"], "mnist", name)) as file:
+        return (
+            np.frombuffer(file.read(header + 6000 * width), np.uint8, offset=header).reshape(6000, -1).copy()
+        )
+
+
+def area(x: np.ndarray, method: str, **params: int) -> float:
+    return nearfar.assess(x, embed_space(Space(x), method, **params).coordinates).scores["rnx_auc"]
+
+
+def accuracies(x: np.ndarray, labels: np.ndarray, method: str) -> tuple[float, float]:
+    space = Space(x[:5000])
+    recipe = make_recipe(find_method(method), {}, shape_of(space, 2), seed=0)
+    fit = fit_map(recipe, space, Threads())
+    placed = place_items(recipe, space, fit, x[5000:], Threads())
+    vote = KNeighborsClassifier(10).fit(fit.coordinates, labels[:5000])
+    return np.mean(vote.predict(None) == labels[:5000]), vote.score(placed, labels[5000:])
+
+
+if __name__ == "__main__":
+    x, labels = (
+        first_6000("train-images-idx3-ubyte.gz", 16, 784),
+        first_6000("train-labels-idx1-ubyte.gz", 8, 1),
+    )
+    print("| Method | R_NX area | Kept by 2000 landmarks | Accuracy, fitted | Accuracy, placed |")
+    print("| --- | --- | --- | --- | --- |")
+    for method in sys.argv[1:]:
+        whole, (fitted, placed) = area(x, method), accuracies(x, labels[:, 0], method)
+        kept = area(x, method, landmarks=2000) / whole
+        print(f"| `{method}` | {whole:.3f} | {kept:.0%} | {fitted:.3f} | {placed:.3f} |", flush=True)
