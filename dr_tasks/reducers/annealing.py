@@ -27,7 +27,7 @@ STAGE_SHARE = 0.2
 
 class StagedParams(Params):
     iterations: int = Field(
-        150, ge=1, description="The most L-BFGS steps at the last stage; each earlier one gets a fifth"
+        100, ge=1, description="The most L-BFGS steps at the last stage; each earlier one gets a fifth"
     )
 
 
