@@ -210,7 +210,7 @@ def _stage(stage: str, source: str, typed: dict[str, Any], as_json: bool, k: int
         facts |= {"distances": made.distances}
     facts |= {"reused": all(one.reused for one in record.stages), "run": record.run, "store": store.files.url}
     facts |= {"warnings": record.warnings, "notes": record.notes}
-    printing.document(facts) if as_json else printing.facts(facts)
+    printing.document(facts | record.model_dump(include={"stages"})) if as_json else printing.facts(facts)
 
 
 COMMANDS = (compare, run, schedule, ingest, neighbours, distances, place)

@@ -1,0 +1,75 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import httpx
+import pytest
+from commands import NEARFAR, Started, nearfar, until
+
+from nearfar import open_store
+
+STUDY = """
+name = "nightly"
+store = "store"
+floors = { rnx_auc = 0.99 }
+sources = [{ path = "sphere:n=60" }]
+methods = ["pca"]
+"""
+
+
+@pytest.fixture
+def study(tmp_path):
+    (tmp_path / "study.toml").write_text(STUDY)
+    return tmp_path / "study.toml"
+
+
+def test_a_served_study_runs_on_its_cron_and_fails_visibly_below_a_floor(study, cluster, tmp_path):
+    env = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    env |= {"PREFECT_HOME": str(tmp_path / "prefect"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
+    with Started([*NEARFAR, "schedule", study, "--cron", "* * * * *", "--scheduler", cluster], env) as served:
+        ui = next(line for line in served.process.stdout if line.startswith("Prefect UI")).split()[-1]
+        study.unlink()  # it travels with the deployment
+        with httpx.Client(base_url=ui, trust_env=False, timeout=60) as server:
+            assert (
+                ui.startswith("http://127.0.0.1:"),
+                server.get("/", follow_redirects=True).status_code,
+            ) == (True, 200)
+            failed = {"flow_runs": {"state": {"type": {"any_": ["FAILED", "CRASHED", "COMPLETED"]}}}}
+            flow_run = until(
+                lambda: time.sleep(1) or server.post("/api/flow_runs/filter", json=failed).json()
+            )[0]
+        assert (flow_run["state_type"], flow_run["auto_scheduled"]) == ("FAILED", True)
+        assert "below its floor" in flow_run["state"]["message"]
+        served.process.send_signal(signal.SIGINT)
+        until(lambda: not served.family(), 60)
+    assert open_store(tmp_path / "store").run().results[0]["status"] == "done"
+
+
+def test_a_study_registered_on_a_work_pool_is_run_by_its_worker(study, cluster, tmp_path):
+    words = ["schedule", study, "--cron", "0 3 * * *", "--work-pool", "maps", "--scheduler", cluster]
+    assert "no work pool 'maps'" in nearfar(*words, status=2).stderr
+    with httpx.Client(base_url=os.environ["PREFECT_API_URL"], trust_env=False, timeout=60) as server:
+        prefect = [sys.executable, "-m", "prefect"]
+        subprocess.run(
+            [*prefect, "work-pool", "create", "maps", "--type", "process"], check=True, capture_output=True
+        )
+        nearfar(*words)
+        study.unlink()
+        deployment = server.get("/deployments/name/nearfar/nightly").json()
+        assert deployment["schedules"][0]["schedule"]["cron"] == "0 3 * * *"
+        server.post(
+            f"/deployments/{deployment['id']}/create_flow_run", json={"state": {"type": "SCHEDULED"}}
+        ).raise_for_status()
+    subprocess.run(
+        [*prefect, "worker", "start", "--pool", "maps", "--run-once"],
+        check=True,
+        capture_output=True,
+        cwd=tmp_path,
+    )
+    assert open_store(tmp_path / "store").run().results[0]["status"] == "done"
+
+
+def test_a_wrong_cron_is_refused(study):
+    assert "Cannot schedule" in nearfar("schedule", study, "--cron", "daily", status=2).stderr
