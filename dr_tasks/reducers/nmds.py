@@ -18,6 +18,7 @@ from nearfar.dr_tasks.reducers.optimiser import minimise, unit_start
 from nearfar.dr_tasks.reducers.stress import StressParams, place_at
 
 BINS = 1024
+TABLE = 2**14
 # With more pairs than this, the first steps tie each bin of pairs, which makes the regression free.
 BINNED_ABOVE = 100_000
 
@@ -38,32 +39,38 @@ def fit(problem: Problem[NmdsParams]) -> Fit:
     before: list[float] = []
     if edges[-1] > BINNED_ABOVE:
         binned = partial(squared_stress, hold_runs(ranked, bins, executor), primary=False)
-        rough, _ = minimise(binned, start, params.iterations, tolerance=1e-4)
+        rough, _ = minimise(binned, start, params.iterations, tolerance=3e-5, window=5)
+        y, history = minimise(exact, rough, params.iterations, stride=1e-3, window=2)
         before = [exact(start)[0]]
-        start = rough if exact(rough)[0] < before[0] else start
-    y, history = minimise(exact, start, params.iterations, tolerance=1e-4 if before else 1e-6)
-    deltas, disparities, scale = _shepard_curve(ranked, bins, y, executor)
+    # Under heavy primary ties the bins may mislead, and the map must never end above its start.
+    if not before or history[-1] > before[0]:
+        before, (y, history) = [], minimise(exact, start, params.iterations, tolerance=1e-6)
+    y, curve = _in_data_units(ranked, bins, y, executor)
     losses = np.sqrt(before + history)
-    return Fit(scale * y, float(losses[-1]), losses, {"deltas": deltas, "disparities": scale * disparities})
+    return Fit(y, float(losses[-1]), losses, curve)
 
 
-def _shepard_curve(
+def _in_data_units(
     ranked: Ranked, bins: np.ndarray, y: np.ndarray, executor: Executor
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Each bin's delta and disparity, and the scale that brings the map to the data's units."""
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The map at the scale that best fits delta, and the distance that it aims at for each bin's delta."""
     (disparities, _), ends, total = regression(hold_runs(ranked, bins, executor), y, primary=False)
     sizes = np.diff(bins)
     deltas = np.add.reduceat(ranked.deltas, bins[:-1]) / sizes
     masses = sizes if ranked.weights is None else np.add.reduceat(ranked.weights, bins[:-1])
     by_bin = disparities[np.searchsorted(ends, bins[1:])]
-    return deltas, by_bin, float((masses * deltas * by_bin).sum() / total)
+    scale = masses @ (deltas * by_bin) / total
+    # The loss's divisor rewards spread: an item does best at dhat / (1 - loss²), not at dhat.
+    return scale * y, {"deltas": deltas, "targets": scale * by_bin * total / (masses @ by_bin**2)}
 
 
 def place(fitted: Fitted[NmdsParams], rows: Any) -> np.ndarray:
-    """By least squares, against the disparities that the fitted curve gives to the item's distances."""
-    distances = fitted.space.distances_from(rows)
-    deltas, disparities = fitted.fit.model["deltas"], fitted.fit.model["disparities"]
-    targets = np.interp(distances, deltas, disparities) + np.maximum(distances - deltas[-1], 0)
+    """By least squares against the curve, which is read from an even table to save a search for each pair."""
+    curve, distances = fitted.fit.model, fitted.space.distances_from(rows)
+    step = curve["deltas"][-1] / TABLE
+    table = np.interp(step * np.arange(TABLE + 1), curve["deltas"], curve["targets"])
+    within = np.minimum(distances, step * TABLE)
+    targets = table[(within / step + 0.5).astype(np.intp)] + (distances - within)
     return place_at(RAW_STRESS.kernel, targets, distances, fitted.fit.coordinates)
 
 

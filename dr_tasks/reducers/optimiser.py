@@ -15,8 +15,6 @@ Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 MEMORY = 10
 TRIALS = 12
-# Convergence is judged over this many steps, since a single one may be short.
-WINDOW = 10
 JITTER = 1e-4
 
 
@@ -31,12 +29,17 @@ def unit_start(coordinates: np.ndarray, seed: int) -> tuple[np.ndarray, float]:
 
 
 def minimise(
-    objective: Objective, start: np.ndarray, iterations: int, tolerance: float = 1e-5, stride: float = 0.02
+    objective: Objective,
+    start: np.ndarray,
+    iterations: int,
+    tolerance: float = 1e-5,
+    stride: float = 0.02,
+    window: int = 10,
 ) -> tuple[np.ndarray, list[float]]:
     """The end point, and the loss at the start and after each step, which never rises.
 
-    Stops early when a step gains less than `tolerance` of the loss, on average. `stride` is the
-    root-mean-square move of the first trial step, before any curvature is known.
+    Stops early when the last `window` steps gained less than `tolerance` of the loss each.
+    `stride` is the root-mean-square move of the first trial step.
     """
     with single_blas():
         point = start
@@ -58,7 +61,7 @@ def minimise(
                 curvature.append((step, change, product))
             point, loss, gradient = found
             history.append(loss)
-            if len(history) > WINDOW and history[-1 - WINDOW] - loss <= WINDOW * tolerance * abs(loss):
+            if len(history) > window and history[-1 - window] - loss <= window * tolerance * abs(loss):
                 break
     return point, history
 

@@ -168,7 +168,8 @@ def test_a_fresh_process_loads_the_kernel_from_the_cache():
     embed_space(Space(cloud(10)), "mds")
     script = (
         "import nearfar, numpy; from nearfar.dr_tasks.reducers.mds import RAW_STRESS as s;"
-        "nearfar.embed(numpy.eye(5), 'mds'); assert s.kernel.stats.cache_hits and not s.kernel.stats.cache_misses"
+        "nearfar.embed(numpy.eye(5), 'mds');"
+        "assert s.kernel.stats.cache_hits and not s.kernel.stats.cache_misses"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 
