@@ -5,12 +5,10 @@ NEARFAR_DATA=DIR python benchmarks/autoencoders.py
 Pixels are in [0, 1]. Exits with 1 unless the deep autoencoder has under half of PCA's error.
 """
 
-import gzip
-import os
 import sys
-from pathlib import Path
 
 import numpy as np
+from measuring import idx_images
 
 from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.fitting import fit_map, place_items, shape_of
@@ -18,11 +16,6 @@ from nearfar.dr_tasks.recipe import make_recipe
 from nearfar.dr_tasks.reducers.networks import reconstruct
 from nearfar.dr_tasks.registry import find_method
 from nearfar.dr_tasks.space import Space
-
-
-def images(part: str) -> np.ndarray:
-    with gzip.open(Path(os.environ["NEARFAR_DATA"], "mnist", f"{part}-images-idx3-ubyte.gz")) as file:
-        return np.frombuffer(file.read(), np.uint8, offset=16).reshape(-1, 784).copy()
 
 
 def held_out_error(method: str, train: Space, test: np.ndarray) -> float:
@@ -36,6 +29,7 @@ def held_out_error(method: str, train: Space, test: np.ndarray) -> float:
 
 
 if __name__ == "__main__":
-    train, test = Space(images("train")), images("t10k")
+    images = idx_images("mnist")
+    train, test = Space(images[:60_000]), images[60_000:]
     pca, _, deep = (held_out_error(name, train, test) for name in ("pca", "autoencoder", "deep-autoencoder"))
     sys.exit(deep >= pca / 2)

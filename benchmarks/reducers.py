@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from measuring import idx_images
 from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
@@ -20,13 +21,6 @@ from nearfar.dr_tasks.fitting import embed_space, fit_map, place_items, shape_of
 from nearfar.dr_tasks.recipe import make_recipe
 from nearfar.dr_tasks.registry import find_method
 from nearfar.dr_tasks.space import Space
-
-
-def first_6000(name: str, header: int, width: int) -> np.ndarray:
-    with gzip.open(Path(os.environ["NEARFAR_DATA"], "mnist", name)) as file:
-        return (
-            np.frombuffer(file.read(header + 6000 * width), np.uint8, offset=header).reshape(6000, -1).copy()
-        )
 
 
 def area(x: np.ndarray, method: str, **params: int) -> float:
@@ -43,13 +37,12 @@ def accuracies(x: np.ndarray, labels: np.ndarray, method: str) -> tuple[float, f
 
 
 if __name__ == "__main__":
-    x, labels = (
-        first_6000("train-images-idx3-ubyte.gz", 16, 784),
-        first_6000("train-labels-idx1-ubyte.gz", 8, 1),
-    )
+    x = idx_images("mnist")[:6000]
+    with gzip.open(Path(os.environ["NEARFAR_DATA"], "mnist/train-labels-idx1-ubyte.gz")) as file:
+        labels = np.frombuffer(file.read(), np.uint8, 6000, offset=8)
     print("| Method | R_NX area | Kept by 2000 landmarks | Accuracy, fitted | Accuracy, placed |")
     print("| --- | --- | --- | --- | --- |")
     for method in sys.argv[1:]:
-        whole, (fitted, placed) = area(x, method), accuracies(x, labels[:, 0], method)
+        whole, (fitted, placed) = area(x, method), accuracies(x, labels, method)
         kept = area(x, method, landmarks=2000) / whole
         print(f"| `{method}` | {whole:.3f} | {kept:.0%} | {fitted:.3f} | {placed:.3f} |", flush=True)

@@ -21,12 +21,19 @@ class AutoencoderParams(Params):
     hidden: int = Field(256, ge=1, description="Units in each of the two sigmoid layers")
     epochs: int | None = Field(None, ge=1, description="Passes over the items; by default about 3000 steps")
     rate: float = Field(0.003, gt=0, le=1, description="Adam's largest learning rate")
+    noise: float | None = Field(
+        None,
+        ge=0,
+        le=10,
+        description="Input noise, relative to the residual; by default 15 features / items, to 2",
+    )
 
 
 def _resolve(params: AutoencoderParams, shape: Shape) -> tuple[AutoencoderParams, list[str]]:
-    return params.model_copy(
-        update={"epochs": params.epochs or networks.default_epochs(shape.items, 3000, 8)}
-    ), []
+    epochs = networks.default_epochs(shape.items, 3000, 8)
+    # Only an encoder with many inputs for its items can learn them by heart.
+    noise = round(min(15 * networks.input_width(shape) / shape.items, 2.0), 2)
+    return networks.with_defaults(params, epochs=epochs, noise=noise), []
 
 
 def _regressed(first: Layer, x: np.ndarray, target: np.ndarray) -> list[Layer]:
@@ -62,7 +69,7 @@ def _fit(problem: Problem[AutoencoderParams]) -> Fit:
         network = _from_pca(
             x[sample].astype(np.float64), problem.start.coordinates[sample], params.hidden, rng
         )
-    network, history = fine_tune(network, x, False, params.epochs or 0, params.rate, rng)
+    network, history = fine_tune(network, x, False, params.epochs or 0, params.rate, params.noise or 0, rng)
     return networks.finish(fit, x, *network, False, history)
 
 

@@ -51,8 +51,7 @@ def _resolve(params: DeepParams, shape: Shape) -> tuple[DeepParams, list[str]]:
         "epochs": networks.default_epochs(shape.items, round(1000 / share), 6),
         "rate": round(0.002 / share**0.75, 4),
     }
-    chosen = {name: value for name, value in defaults.items() if getattr(params, name) is None}
-    return params.model_copy(update=chosen), []
+    return networks.with_defaults(params, **defaults), []
 
 
 def _fit(problem: Problem[DeepParams]) -> Fit:
@@ -65,7 +64,8 @@ def _fit(problem: Problem[DeepParams]) -> Fit:
         x, fit = networks.standardised(x, fit)
 
     widths, below = [*(params.layers or ()), problem.dims], x
-    encoder, decoder = [], []
+    encoder: list[networks.Layer] = []
+    decoder: list[networks.Layer] = []
     for depth, width in enumerate(widths):
         is_code = depth == len(widths) - 1
         weights, up, down = train_rbm(
@@ -76,7 +76,9 @@ def _fit(problem: Problem[DeepParams]) -> Fit:
         with single_blas():
             below = expit(below @ weights + up)
 
-    network, history = fine_tune((encoder, decoder), x, logistic, params.epochs or 0, params.rate or 0, rng)
+    network, history = fine_tune(
+        (encoder, decoder), x, logistic, params.epochs or 0, params.rate or 0, 0.0, rng
+    )
     fit = replace(fit, facts={"visible_units": "logistic" if logistic else "gaussian"})
     return networks.finish(fit, x, *network, logistic, history)
 

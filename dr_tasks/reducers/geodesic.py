@@ -1,6 +1,7 @@
 """The neighbour graph as one connected, undirected graph, and shortest paths through it."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numba
 import numpy as np
@@ -118,7 +119,7 @@ def _dijkstra(
     keys[0] = -np.inf
 
     def lower(item: int, key: float, size: int) -> int:
-        slot = np.int64(slots[item])
+        slot: Any = np.int64(slots[item])
         if slot == 0:
             size += 1
             slot = size

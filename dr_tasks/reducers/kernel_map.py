@@ -25,7 +25,8 @@ def kernel_map(
     items = blocks[-1].stop
     held = executor.hold(kernel_rows, blocks, *shared) if items <= HELD_UP_TO else None
 
-    def times(columns: np.ndarray) -> np.ndarray:
+    def centred_times(columns: np.ndarray) -> np.ndarray:
+        columns = columns - columns.mean(axis=0)
         if held is None:
             parts: Any = executor.map(_computed_times, blocks, columns, kernel_rows, *shared)
         else:
@@ -33,10 +34,6 @@ def kernel_map(
         product = np.zeros(columns.shape)
         for part in parts:
             product[items - len(part) :] += part
-        return product
-
-    def centred_times(columns: np.ndarray) -> np.ndarray:
-        product = times(columns - columns.mean(axis=0))
         return product - product.mean(axis=0)
 
     spectrum = eigen.significant(eigen.leading(centred_times, items, dims), dims)
@@ -44,9 +41,11 @@ def kernel_map(
     vectors *= eigen.signs(vectors)
     roots = np.sqrt(spectrum.values)
     projection = vectors * eigen.inverse(roots)
+    # Centring shifts every item alike, so the first one tells by how much.
+    (first,) = executor.map(kernel_rows, [slice(0, 1)], *shared)
     return Fit(
         vectors * roots,
-        model={"projection": projection, "offset": times(projection).mean(axis=0)},
+        model={"projection": projection, "offset": first[0] @ projection - vectors[0] * roots},
         facts={"eigenvalues": spectrum.values.tolist()},
         warnings=spectrum.warnings,
     )

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from nearfar.dr_tasks.distances import dense
 from nearfar.dr_tasks.executor import row_blocks, single_blas
-from nearfar.dr_tasks.method import Fit, Fitted, Params, Problem, Shape
+from nearfar.dr_tasks.method import Fit, Fitted, P, Params, Problem, Shape
 from nearfar.dr_tasks.reducers import pca
 from nearfar.dr_tasks.reducers.vectors import metric_warnings, vector_blocks, vectors
 from nearfar.dr_tasks.space import Space
@@ -24,9 +24,12 @@ Layer = tuple[Any, Any]  # weights (inputs, outputs) and biases (outputs)
 
 def through(layers: Sequence[Layer], x: Any, sigmoid: Callable[[Any], Any] = expit) -> Any:
     """An encoder or a decoder: every layer is sigmoid but the last, which is linear."""
-    for weights, biases in layers[:-1]:
-        x = sigmoid(x @ weights + biases)
-    return x @ layers[-1][0] + layers[-1][1]
+    # Biases are spread by a product, so that their gradient is one too: XLA's sums over rows round
+    # differently on different numbers of cores, and its products do not.
+    ones = np.ones((len(x), 1), np.float32)
+    for depth, (weights, biases) in enumerate(layers):
+        x = (sigmoid(x) if depth else x) @ weights + ones @ biases[None]
+    return x
 
 
 def input_width(shape: Shape) -> int:
@@ -37,6 +40,11 @@ def input_width(shape: Shape) -> int:
 def default_epochs(items: int, steps: int, least: int) -> int:
     """Enough for about so many steps, or for fewer where a few items are soon learnt."""
     return max(least, min(steps // max(1, items // BATCH), 1000))
+
+
+def with_defaults(params: P, **defaults: Any) -> P:
+    unset = {name: value for name, value in defaults.items() if getattr(params, name) is None}
+    return params.model_copy(update=unset)
 
 
 def inputs(problem: Problem) -> tuple[np.ndarray, Fit]:

@@ -33,7 +33,7 @@ def principal_components(
 ) -> Fit:
     """The model holds `mean` (features) and `axes` (features, dims)."""
     mean, blocks = mean_vector(space, executor), vector_blocks(space, executor, 2 * dims)
-    solver = _cheapest_solver(space, dims, executor.block_bytes)
+    solver = _cheapest_solver(space, dims, len(blocks), executor.block_bytes)
     if solver == "covariance":
         spectrum = eigen.leading_of(total(_scatter, blocks, executor, space, mean), dims)
     elif solver == "gram":
@@ -62,14 +62,19 @@ def principal_components(
     )
 
 
-def _cheapest_solver(space: Space, dims: int, block_bytes: int) -> str:
+def _cheapest_solver(space: Space, dims: int, blocks: int, block_bytes: int) -> str:
     items, features = space.rows.shape
-    flops = {"iterative": PASSES * (4 * (dims + eigen.SPARE_VECTORS) + READING_FLOPS)}  # for each value
+    flops = {"iterative": _iterative_flops(dims)}
     if items <= LARGEST_MATRIX:
-        flops["gram"] = 2 * items
+        flops["gram"] = 2 * items + READING_FLOPS * blocks // 2
     if features <= LARGEST_MATRIX and 32 * features**2 <= block_bytes and not stays_sparse(space):
         flops["covariance"] = features
     return min(flops, key=flops.__getitem__)
+
+
+def _iterative_flops(dims: int) -> int:
+    """For each value of the bank."""
+    return PASSES * (4 * (dims + eigen.SPARE_VECTORS) + READING_FLOPS)
 
 
 def _scatter(block: slice, space: Space, mean: np.ndarray) -> np.ndarray:
@@ -94,7 +99,7 @@ def place(fitted: Fitted, rows: Any) -> np.ndarray:
 
 def memory(shape: Shape, params: Params) -> int:
     features = shape.features or 0
-    side = min(shape.items, features, PASSES * (4 * (shape.dims + eigen.SPARE_VECTORS) + READING_FLOPS))
+    side = min(shape.items, features, _iterative_flops(shape.dims), LARGEST_MATRIX)
     return 24 * shape.items * shape.dims + 32 * side**2 + eigen.solver_bytes(features or 1, shape.dims)
 
 

@@ -31,7 +31,7 @@ MARGIN = 0.02  # the surface reaches this far past the last item, so that it can
 
 
 class CurveParams(GraphParams):
-    k: int = Field(6, ge=1, description="Neighbours of each item, for the Isomap start")
+    k: int = Field(10, ge=1, description="Neighbours of each item, for the Isomap start; 6 for a curve")
     df: float | None = Field(
         None, ge=2, description="The smoother's degrees of freedom; by default 20, 60 or 100, by dims"
     )
@@ -40,6 +40,9 @@ class CurveParams(GraphParams):
 
 
 def _resolve(params: CurveParams, shape: Shape) -> tuple[CurveParams, list[str]]:
+    if shape.dims == 1 and "k" not in params.model_fields_set:
+        # The end of a curve has neighbours on one side only, so 10 of them reach across to other turns.
+        params = params.model_copy(update={"k": min(6, shape.items - 1)})
     params, notes = neighbourhoods.resolve(params, shape)
     most = min(shape.items, SPLINES[shape.dims] ** shape.dims) - 1
     if params.df is not None:

@@ -116,7 +116,7 @@ def _online_rule(
     best = 0
     for step in range(-1, len(shown)):
         item, following = shown[max(step, 0)], shown[min(step + 1, len(shown) - 1)]
-        winner, least = best, np.inf
+        winner, least = best, np.float32(np.inf)
         for node in range(len(weights)):
             apart = 0.0
             for axis in range(positions.shape[1]):

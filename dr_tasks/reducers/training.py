@@ -44,30 +44,47 @@ def _on_device(weights: Any) -> tuple[Any, Any]:
     return jax.device_put((weights, state))
 
 
-def reconstruction_loss(network: Network, x: Any, logistic: bool) -> tuple[Any, Any]:
-    """What is minimised, cross-entropy for logistic outputs and else squared error; and the squared error."""
-    output = through(network[1], through(network[0], x, jax.nn.sigmoid), jax.nn.sigmoid)
-    squared = jnp.sum(((jax.nn.sigmoid(output) if logistic else output) - x) ** 2) / len(x)
-    return (jnp.sum(jax.nn.softplus(output) - x * output) / len(x) if logistic else squared), squared
+def reconstruction_loss(network: Network, x: Any, logistic: bool, noise: Any = 0.0) -> tuple[Any, Any]:
+    """Cross-entropy for logistic outputs, else squared error; and each item's squared error."""
+    output = through(network[1], through(network[0], x + noise, jax.nn.sigmoid), jax.nn.sigmoid)
+    squared = jnp.sum(((jax.nn.sigmoid(output) if logistic else output) - x) ** 2, axis=1)
+    return jnp.sum(jax.nn.softplus(output) - x * output if logistic else squared) / len(x), squared
 
 
 @partial(jax.jit, static_argnames="logistic", donate_argnames=("network", "state"))
-def _tuning_step(network: Network, state: Any, x: Any, rate: Any, logistic: bool) -> tuple[Network, Any, Any]:
-    gradient, squared = jax.grad(reconstruction_loss, has_aux=True)(network, x, logistic)
+def _tuning_step(
+    network: Network, state: Any, x: Any, noise: Any, rate: Any, logistic: bool
+) -> tuple[Network, Any, Any]:
+    gradient, squared = jax.grad(reconstruction_loss, has_aux=True)(network, x, logistic, noise)
     return *_descend(network, state, gradient, rate), squared
 
 
 def fine_tune(
-    network: Network, x: np.ndarray, logistic: bool, epochs: int, rate: float, rng: np.random.Generator
+    network: Network,
+    x: np.ndarray,
+    logistic: bool,
+    epochs: int,
+    rate: float,
+    noise: float,
+    rng: np.random.Generator,
 ) -> tuple[Network, list[float]]:
-    """Adam on the reconstruction. Also gives each epoch's mean squared error."""
+    """Adam on the reconstruction. Also gives each epoch's mean squared error.
+
+    Without noise on its input, the encoder learns its items by heart and misplaces new ones. The
+    noise's deviation is `noise` times that of the last epoch's residual, so a close fit gets little.
+    """
     (network, state), rates, history = _on_device(network), _rates(rate, len(x), epochs), []
+    # Drawing fresh noise would take as long as the step, so a step takes a window of this pool.
+    size, deviation = min(BATCH, len(x)) * x.shape[1], 0.0
+    pool = rng.standard_normal(size + 2**20, dtype=np.float32)
     for _ in range(epochs):
         errors = []
         for batch in _batches(len(x), rng):
-            network, state, error = _tuning_step(network, state, x[batch], next(rates), logistic)
+            added = deviation * pool[rng.integers(2**20) :][:size].reshape(len(batch), -1)
+            network, state, error = _tuning_step(network, state, x[batch], added, next(rates), logistic)
             errors.append(error)
         history.append(float(np.mean(jax.device_get(errors))))
+        deviation = noise * (min(history) / x.shape[1]) ** 0.5
     return jax.tree.map(np.array, network), history
 
 
@@ -85,10 +102,11 @@ def _contrastive_step(
     dreamt_hidden = up(dreamt @ weights + hidden_biases)
     # The correlations of the dream less those of the data, in one product.
     correlations = jnp.concatenate([dreamt, visible]).T @ jnp.concatenate([dreamt_hidden, -hidden])
+    mean = np.full(len(visible), 1 / len(visible), np.float32)  # a product, as in `through`
     gradient = (
         correlations / len(visible) + WEIGHT_DECAY * weights,
-        (dreamt_hidden - hidden).mean(axis=0),
-        (dreamt - visible).mean(axis=0),
+        mean @ (dreamt_hidden - hidden),
+        mean @ (dreamt - visible),
     )
     return _descend(machine, state, gradient, rate)
 

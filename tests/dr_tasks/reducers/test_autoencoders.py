@@ -53,7 +53,7 @@ def test_the_gradient_agrees_with_finite_differences(logistic):
 
     @jax.jit
     def loss(weights):
-        return reconstruction_loss(([(weights.reshape(4, 3), 0.1), rest[0]], rest[1:]), x, logistic)[0]
+        return reconstruction_loss(([(weights.reshape(4, 3), np.ones(3)), rest[0]], rest[1:]), x, logistic)[0]
 
     with jax.enable_x64():
         np.testing.assert_allclose(jax.grad(loss)(first), approx_fprime(first, loss), atol=1e-6)
