@@ -73,7 +73,7 @@ def pair_loop(
             sums[i], at_points[0, i], at_points[1, i] = total, along_x, along_y
         else:
             # The same in three passes, for weights or any number of axes.
-            weight = weights[i] if len(weights) else target
+            weight = weights[i] if len(weights) else squares
             total = f32(0)
             squares_from(points, i, items, others, squares)
             for j in range(others):

@@ -1,8 +1,8 @@
-"""t-SNE's repulsion in linear time, for maps of one or two dimensions.
+"""t-SNE's repulsion, three ways. Each gives Z, the sum of w over the pairs, and the gradient of log Z.
 
-As in Linderman and others (2019), items are spread on a grid and convolved with w = 1 / (1 + d²)
-by FFT. Here they are spread by cubic B-splines, which are smooth, so the forces are the gradient
-of the one potential and need no transforms of their own.
+In one or two dimensions, as in Linderman and others (2019), items are spread on a grid and
+convolved with w = 1 / (1 + d²) by FFT. Here they are spread by cubic B-splines, which are smooth, so
+the forces are the gradient of the one potential and need no transforms of their own.
 """
 
 from functools import lru_cache
@@ -11,16 +11,15 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
+from nearfar.dr_tasks.executor import Executor, Held
+from nearfar.dr_tasks.reducers.pairs import UNWEIGHTED, Strip, pair_loop, strips, sum_pairs
 from nearfar.dr_tasks.reducers.vector_math import f32, formula, kernel
 
 LEAST_NODES, MOST_NODES = 48, 2048
 
 
-def log_normaliser(y: np.ndarray, spacing: float) -> tuple[float, np.ndarray]:
-    """Z, the sum of w over the pairs, each taken once; and the gradient of log Z.
-
-    y is (items, 2). The forces are off by about 6% at a spacing of 0.6, and by 1% at 0.3.
-    """
+def by_grid(y: np.ndarray, spacing: float) -> tuple[float, np.ndarray]:
+    """y is (items, 2). The forces are off by about 6% at a spacing of 0.6, and by 2% at 0.4."""
     corner, extent = _bounds(y)
     # Spacings and sizes come from short ladders, so that a spectrum serves many steps.
     widest = max(float(extent.max()), 1e-6) / spacing
@@ -96,3 +95,37 @@ def _gather(y: np.ndarray, corner: np.ndarray, scale: f32, potential: np.ndarray
         total += base + value
         gradient[i, 0], gradient[i, 1] = along_x, along_y
     return total, gradient
+
+
+def hold_pairs(items: int, executor: Executor) -> Held:
+    return executor.hold(_bare_strip, strips(items))
+
+
+def _bare_strip(rows: slice) -> Strip:
+    """Its targets are never read, and take no memory."""
+    return Strip(rows, np.broadcast_to(f32(0), (rows.stop - rows.start, rows.stop)), UNWEIGHTED)
+
+
+def by_all_pairs(held: Held, y: np.ndarray) -> tuple[float, np.ndarray]:
+    normaliser, gradient = sum_pairs(held, _pairs, y)
+    return normaliser, gradient / normaliser
+
+
+@formula
+def _term(squared: f32, _target: f32, _parameter: f32) -> tuple[f32, f32]:
+    w = f32(1) / (f32(1) + squared)
+    return w, -w * w
+
+
+@kernel
+def _pairs(targets: Any, weights: Any, points: Any, axes: Any, first: int, parameter: f32) -> Any:
+    return pair_loop(_term, targets, weights, points, axes, first, parameter)
+
+
+def by_tree(y: np.ndarray) -> tuple[float, np.ndarray]:
+    """openTSNE's Barnes-Hut tree, which takes each pair twice and leaves out a factor of 4."""
+    from openTSNE._tsne import estimate_negative_gradient_bh
+    from openTSNE.quad_tree import QuadTree
+
+    gradient = np.zeros_like(y)
+    return estimate_negative_gradient_bh(QuadTree(y), y, gradient) / 2, 4 * gradient

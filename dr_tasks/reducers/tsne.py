@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from nearfar.dr_tasks.executor import Executor, Held
-from nearfar.dr_tasks.method import Fit, Fitted, Form, Method, Params, Problem
+from nearfar.dr_tasks.method import Fit, Fitted, Form, Method, Params, Problem, Shape
 from nearfar.dr_tasks.reducers.affinities import (
     affinities,
     bandwidths,
@@ -31,9 +31,17 @@ from nearfar.dr_tasks.reducers.pairs import (
     sum_pairs,
 )
 from nearfar.dr_tasks.reducers.placement import place_alone
-from nearfar.dr_tasks.reducers.tsne_sparse import COARSE_SPACING, FINE_SPACING, RECORD_EVERY, Stage, descend
+from nearfar.dr_tasks.reducers.tsne_sparse import (
+    ALL_PAIRS_UP_TO,
+    COARSE_SPACING,
+    FINE_SPACING,
+    RECORD_EVERY,
+    Stage,
+    descend,
+)
 from nearfar.dr_tasks.reducers.vector_math import exp, f32, formula, kernel, log
 from nearfar.dr_tasks.space import Space
+from nearfar.errors import Refused
 
 START_RADIUS = 1e-2
 LONGEST_STEP = 5.0
@@ -182,6 +190,13 @@ EXACT: Form[TsneParams] = Form(
     blocked=True,
 )
 
+
+def resolve(params: TsneParams, shape: Shape) -> tuple[TsneParams, list[str]]:
+    if shape.dims > 3 and shape.items > ALL_PAIRS_UP_TO:
+        raise Refused(f"tsne gives at most 3 dimensions above {ALL_PAIRS_UP_TO} items. Use form=landmarks.")
+    return lower_perplexity(params, shape)
+
+
 SPARSE: Form[TsneParams] = Form(
     "sparse",
     fit_sparse,
@@ -198,5 +213,5 @@ TSNE = Method(
     "t-SNE: keeps neighbours, and opens gaps between clusters",
     TsneParams,
     (EXACT, SPARSE),
-    lower_perplexity,
+    resolve,
 )

@@ -16,11 +16,12 @@ from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.method import Fit, Problem
 from nearfar.dr_tasks.reducers.attraction import Links, attract, links_in_order, sparse_affinities
 from nearfar.dr_tasks.reducers.locality import patches
-from nearfar.dr_tasks.reducers.repulsion import log_normaliser
+from nearfar.dr_tasks.reducers.repulsion import by_all_pairs, by_grid, by_tree, hold_pairs
 from nearfar.dr_tasks.reducers.vector_math import f32
-from nearfar.errors import Refused
 
 RECORD_EVERY = 50
+# A map of three dimensions or more has no grid. Up to here, all pairs cost less than a tree.
+ALL_PAIRS_UP_TO = 70_000
 COARSE_SPACING, FINE_SPACING = 0.5, 0.28
 
 # From a map, an exaggeration, the grid's spacing and whether the loss is wanted, to the loss, a
@@ -38,8 +39,6 @@ class Stage:
 def descend(problem: Problem, start: np.ndarray, stages: Sequence[Stage]) -> Fit:
     from openTSNE.tsne import gradient_descent
 
-    if problem.dims > 3:
-        raise Refused("tsne's sparse form gives at most 3 dimensions. Use form=exact or form=landmarks.")
     p = sparse_affinities(problem.graph, problem.params.perplexity, problem.executor)
     y, history = start.astype(f32), list[float]()
     for stage in stages:
@@ -71,8 +70,13 @@ def _objective(forces: Forces, stage: Stage, history: list[float]) -> Callable:
 
 
 def _forces(p: sparse.csr_array, order: np.ndarray, dims: int, executor: Executor) -> Forces:
-    if dims == 3:
-        return partial(_tree_forces, p[order][:, order].astype(np.float64))
+    if dims > 2:
+        repel = (
+            by_tree
+            if len(order) > ALL_PAIRS_UP_TO
+            else partial(by_all_pairs, hold_pairs(len(order), executor))
+        )
+        return partial(_deep_forces, p[order][:, order].astype(np.float64), repel)
     return partial(grid_forces, links_in_order(p, order, executor), executor)
 
 
@@ -89,7 +93,7 @@ def grid_forces(
     for axis in range(y.shape[1]):
         plane[:, axis] = y[:, axis]
     jobs = [
-        partial(log_normaliser, plane, spacing),
+        partial(by_grid, plane, spacing),
         *(partial(attract, part, plane, with_loss) for part in links),
     ]
     (normaliser, repulsion), *attractions = executor.hold(lambda job: job, jobs).map(operator.call)
@@ -98,17 +102,15 @@ def grid_forces(
     return loss, gradient[:, : y.shape[1]], normaliser
 
 
-def _tree_forces(
-    p: sparse.csr_array, y: np.ndarray, exaggeration: float, spacing: float, with_loss: bool
+def _deep_forces(
+    p: sparse.csr_array, repel: Callable, y: np.ndarray, exaggeration: float, spacing: float, with_loss: bool
 ) -> tuple[float, np.ndarray, float]:
-    """openTSNE's Barnes-Hut forces. It takes each pair twice, and leaves out a factor of 4."""
-    from openTSNE import _tsne
-    from openTSNE.quad_tree import QuadTree
+    """For three dimensions or more. openTSNE takes each pair twice, and leaves out a factor of 4."""
+    from openTSNE._tsne import estimate_positive_gradient_nn
 
     y = np.ascontiguousarray(y, np.float64)
-    repulsion, attraction = np.zeros_like(y), np.zeros_like(y)
-    normaliser = _tsne.estimate_negative_gradient_bh(QuadTree(y), y, repulsion) / 2
-    _, loss = _tsne.estimate_positive_gradient_nn(
+    (normaliser, repulsion), attraction = repel(y), np.zeros_like(y)
+    _, loss = estimate_positive_gradient_nn(
         p.indices, p.indptr, p.data, y, y, attraction, should_eval_error=with_loss
     )
-    return loss / 2 + float(np.log(normaliser)), 2 * attraction + 4 / exaggeration * repulsion, normaliser
+    return loss / 2 + float(np.log(normaliser)), 2 * attraction + repulsion / exaggeration, normaliser

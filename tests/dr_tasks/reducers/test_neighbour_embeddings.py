@@ -17,7 +17,7 @@ from nearfar.dr_tasks.fitting import embed_space, fit_map, shape_of
 from nearfar.dr_tasks.graph import exact_graph
 from nearfar.dr_tasks.method import Shape
 from nearfar.dr_tasks.recipe import make_recipe
-from nearfar.dr_tasks.reducers import jse, multiscale, nerv, sne, tsne, vector_math
+from nearfar.dr_tasks.reducers import jse, multiscale, nerv, repulsion, sne, tsne, vector_math
 from nearfar.dr_tasks.reducers.affinities import affinities
 from nearfar.dr_tasks.reducers.annealing import all_scales, hold_rows, one_scale
 from nearfar.dr_tasks.reducers.attraction import links_in_order, sparse_affinities
@@ -25,6 +25,8 @@ from nearfar.dr_tasks.reducers.sampled_pairs import hold_sample
 from nearfar.dr_tasks.reducers.tsne_sparse import grid_forces
 from nearfar.dr_tasks.registry import find_method
 from nearfar.dr_tasks.space import Space
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 ITEMS = 70
 
@@ -165,7 +167,7 @@ def test_the_reported_loss_is_that_of_the_map(method, mixture, kappa):
 
 
 @pytest.mark.parametrize(
-    ("form", "dims", "error"), [("exact", 2, 1e-4), ("sparse", 2, 0.02), ("sparse", 3, 0.05)]
+    ("form", "dims", "error"), [("exact", 2, 1e-4), ("sparse", 2, 0.02), ("sparse", 4, 1e-3)]
 )
 def test_the_reported_loss_of_tsne_is_that_of_the_map(form, dims, error):
     fit = embed_space(Space(cloud()), "tsne", dims, perplexity=23, form=form)
@@ -215,9 +217,18 @@ def test_a_scalable_form_survives_many_duplicates(method, dims):
     assert nearfar.assess(x[:300], found[:300]).scores["rnx_auc"] > 0.3
 
 
-def test_the_sparse_form_of_tsne_refuses_four_dimensions():
+def test_tsne_refuses_four_dimensions_for_a_very_large_bank():
     with pytest.raises(ValueError, match="at most 3"):
-        nearfar.embed(cloud(), "tsne", 4, form="sparse")
+        make_recipe(find_method("tsne"), {}, Shape(10**6, 784, 4), 0)
+
+
+def test_the_tree_agrees_with_all_pairs():
+    y = 5 * cloud(500, 3)
+    normaliser, gradient = repulsion.by_tree(y)
+    exact, exact_gradient = repulsion.by_all_pairs(repulsion.hold_pairs(500, Threads()), y)
+    assert exact == pytest.approx((1 / (1 + pdist(y, "sqeuclidean"))).sum(), rel=1e-5)
+    assert normaliser == pytest.approx(exact, rel=0.03)
+    assert np.linalg.norm(gradient - exact_gradient) < 0.05 * np.linalg.norm(exact_gradient)
 
 
 @pytest.mark.parametrize(("features", "least", "most"), [(2, 1, 1.2), (10, 2, 2)])
