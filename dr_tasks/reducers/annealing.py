@@ -37,7 +37,7 @@ class PerplexityParams(StagedParams):
 
 def one_scale(rows: RowKernel, kappa: float, perplexity: float, shape: Shape) -> list[Divergence]:
     """The perplexity falls by a factor of 3 a stage, and ends at unit bandwidth in the map."""
-    stages, factor = [], 1.0
+    stages, factor = list[Divergence](), 1.0
     while not stages or factor * perplexity <= shape.items / 2:
         precision = np.array([factor ** (-2 / shape.dims)], f32)
         stages.append(Divergence(rows, kappa, (factor * perplexity,), precision))

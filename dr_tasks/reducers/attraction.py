@@ -75,5 +75,5 @@ def _attract(starts: Any, others: Any, p: Any, packed: Any, first: int, with_los
             for j in range(len(other)):
                 dx, dy = own_x - near[2 * j], own_y - near[2 * j + 1]
                 total += share[j] * log(max(share[j], f32(1e-30)) * (f32(1) + dx * dx + dy * dy))
-            loss += total / 2
+            loss += float(total) / 2
     return loss, gradient

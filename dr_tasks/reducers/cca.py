@@ -18,7 +18,7 @@ from nearfar.dr_tasks.reducers import geodesic
 from nearfar.dr_tasks.reducers.optimiser import minimise, unit_start
 from nearfar.dr_tasks.reducers.pairs import TOUCHING, UNWEIGHTED, Strip, pair_loop, strips, sum_pairs
 from nearfar.dr_tasks.reducers.stress import EXACT_UP_TO, hold_distances, in_units, place_at, strip_memory
-from nearfar.dr_tasks.reducers.vector_math import f32, formula, kernel
+from nearfar.dr_tasks.reducers.vector_math import f32, formula, named_kernel
 
 FIRST_RADIUS = 2.0
 STEPS_IN_STAGE = 20
@@ -45,12 +45,12 @@ def _continuous_term(squared: f32, delta: f32, radius: f32) -> tuple[f32, f32]:
     return (radius - d) * (f32(2) * delta - d - radius), _loss_term(squared, delta, radius)[1]
 
 
-@kernel
+@named_kernel
 def _losses(targets: Any, weights: Any, points: Any, axes: Any, first: int, parameter: f32) -> Any:
     return pair_loop(_loss_term, targets, weights, points, axes, first, parameter)
 
 
-@kernel
+@named_kernel
 def _continuous(targets: Any, weights: Any, points: Any, axes: Any, first: int, parameter: f32) -> Any:
     return pair_loop(_continuous_term, targets, weights, points, axes, first, parameter)
 
@@ -91,7 +91,7 @@ def _typical(held: Held) -> float:
 
 
 def _moments(strip: Strip) -> tuple[float, float]:
-    weights = np.tri(*strip.targets.shape, strip.rows.start - 1, f32)
+    weights = np.tri(len(strip.targets), strip.rows.stop, strip.rows.start - 1, f32)
     if len(strip.weights):
         weights *= strip.weights
     return float((weights * strip.targets**2).sum(dtype=np.float64)), float(weights.sum(dtype=np.float64))

@@ -86,7 +86,7 @@ def squared_stress(held: Held, y: np.ndarray, primary: bool) -> tuple[float, np.
     (disparities, masses), ends, total = regression(held, y, primary)
     estimate = 1 - float(masses @ disparities**2) / total
     residuals, gradients = zip(*held.map(_run_gradient, y, disparities, ends, estimate), strict=True)
-    return sum(residuals) / total, 2 / total * sum(gradients)
+    return sum(residuals) / total, 2 / total * np.sum(gradients, axis=0)
 
 
 def _pool_run(run: Run, y: np.ndarray, primary: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
@@ -97,7 +97,8 @@ def _pool_run(run: Run, y: np.ndarray, primary: bool) -> tuple[np.ndarray, np.nd
     weighted = d if weights is None else weights * d
     masses = np.diff(edges).astype(np.float64) if weights is None else np.add.reduceat(weights, edges[:-1])
     sums = weighted.copy() if len(edges) > len(d) else np.add.reduceat(weighted, edges[:-1])
-    return *_pool(sums, masses, run.first + edges[1:]), float(weighted @ d)
+    sums, masses, ends = _pool(sums, masses, run.first + edges[1:])
+    return sums, masses, ends, float(weighted @ d)
 
 
 def _untied(d: np.ndarray, weights: np.ndarray | None, edges: np.ndarray) -> tuple[np.ndarray, Any]:

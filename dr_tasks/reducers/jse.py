@@ -15,7 +15,7 @@ from nearfar.dr_tasks.reducers.annealing import Annealing, PerplexityParams, one
 from nearfar.dr_tasks.reducers.nerv import nerv_rows
 from nearfar.dr_tasks.reducers.sne import sne_rows
 from nearfar.dr_tasks.reducers.softmax import Divergence, RowKernel, softmax_loop
-from nearfar.dr_tasks.reducers.vector_math import f32, formula, kernel, log
+from nearfar.dr_tasks.reducers.vector_math import f32, formula, log, named_kernel
 
 KAPPA = "0 is SNE's divergence, 0.5 Jensen and Shannon's, 1 the reverse of SNE's"
 # So close to an end, kappa is taken to be there: float32 could not tell.
@@ -42,7 +42,7 @@ def _divergence(sigma: f32, log_sigma: f32, s: f32, log_s: f32, kappa: f32) -> t
     return sigma * missed + s * false, false
 
 
-@kernel
+@named_kernel
 def jse_rows(pairs: Any, points: Any, axes: Any, precisions: Any, kappa: f32, at_axes: Any) -> Any:
     return softmax_loop(_divergence, pairs, points, axes, precisions, kappa, at_axes)
 

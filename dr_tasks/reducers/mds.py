@@ -11,7 +11,7 @@ import numpy as np
 from nearfar.dr_tasks.method import Method
 from nearfar.dr_tasks.reducers.pairs import TOUCHING, pair_loop
 from nearfar.dr_tasks.reducers.stress import Stress, StressParams
-from nearfar.dr_tasks.reducers.vector_math import f32, formula, kernel
+from nearfar.dr_tasks.reducers.vector_math import f32, formula, named_kernel
 
 
 @formula
@@ -20,7 +20,7 @@ def _term(squared: f32, delta: f32, _: f32) -> tuple[f32, f32]:
     return (delta - d) * (delta - d), (d - delta) / d
 
 
-@kernel
+@named_kernel
 def _pairs(targets: Any, weights: Any, points: Any, axes: Any, first: int, parameter: f32) -> Any:
     return pair_loop(_term, targets, weights, points, axes, first, parameter)
 

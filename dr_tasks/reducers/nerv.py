@@ -13,7 +13,7 @@ from nearfar.dr_tasks.reducers.affinities import lower_perplexity
 from nearfar.dr_tasks.reducers.annealing import Annealing, PerplexityParams, one_scale
 from nearfar.dr_tasks.reducers.sne import sne_rows
 from nearfar.dr_tasks.reducers.softmax import Divergence, softmax_loop
-from nearfar.dr_tasks.reducers.vector_math import f32, formula, kernel
+from nearfar.dr_tasks.reducers.vector_math import f32, formula, named_kernel
 
 
 class NervParams(PerplexityParams):
@@ -27,7 +27,7 @@ def _divergence(sigma: f32, log_sigma: f32, s: f32, log_s: f32, kappa: f32) -> t
     return (kappa * s - missed) * ratio, kappa * ratio - missed / s
 
 
-@kernel
+@named_kernel
 def nerv_rows(pairs: Any, points: Any, axes: Any, precisions: Any, kappa: f32, at_axes: Any) -> Any:
     return softmax_loop(_divergence, pairs, points, axes, precisions, kappa, at_axes)
 

@@ -13,7 +13,7 @@ from scipy import fft
 
 from nearfar.dr_tasks.executor import Executor, Held
 from nearfar.dr_tasks.reducers.pairs import UNWEIGHTED, Strip, pair_loop, strips, sum_pairs
-from nearfar.dr_tasks.reducers.vector_math import f32, formula, kernel
+from nearfar.dr_tasks.reducers.vector_math import f32, formula, kernel, named_kernel
 
 LEAST_NODES, MOST_NODES = 48, 2048
 
@@ -117,7 +117,7 @@ def _term(squared: f32, _target: f32, _parameter: f32) -> tuple[f32, f32]:
     return w, -w * w
 
 
-@kernel
+@named_kernel
 def _pairs(targets: Any, weights: Any, points: Any, axes: Any, first: int, parameter: f32) -> Any:
     return pair_loop(_term, targets, weights, points, axes, first, parameter)
 

@@ -10,7 +10,7 @@ import numpy as np
 from nearfar.dr_tasks.method import Method
 from nearfar.dr_tasks.reducers.pairs import TOUCHING, pair_loop
 from nearfar.dr_tasks.reducers.stress import Stress, StressParams
-from nearfar.dr_tasks.reducers.vector_math import f32, formula, kernel
+from nearfar.dr_tasks.reducers.vector_math import f32, formula, named_kernel
 
 # float32 cannot resolve a smaller share of the map's radius, and dividing by one would let the
 # rounding error of a single pair outweigh all the others.
@@ -24,7 +24,7 @@ def _term(squared: f32, delta: f32, _: f32) -> tuple[f32, f32]:
     return weight * (delta - d) * (delta - d), weight * (d - delta) / d
 
 
-@kernel
+@named_kernel
 def _pairs(targets: Any, weights: Any, points: Any, axes: Any, first: int, parameter: f32) -> Any:
     return pair_loop(_term, targets, weights, points, axes, first, parameter)
 

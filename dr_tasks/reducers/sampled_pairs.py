@@ -6,6 +6,7 @@ whole, and then the same number of items from each of a series of rings that dou
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -71,7 +72,8 @@ def _columns(patchwork: Patchwork, patch: int, random: np.random.Generator) -> t
     """A systematic sample of the items, ranked by their patch's distance; and each one's weight."""
     edges = _ring_edges(len(patchwork.items))
     ranks, counts = [np.arange(edges[0])], [np.ones(edges[0])]
-    for inner, size in zip(edges, np.diff(edges), strict=False):
+    for inner, outer in pairwise(edges):
+        size = outer - inner
         drawn = min(FROM_EACH_RING, size)
         ranks.append(inner + (np.arange(drawn) * size + random.integers(size)) // drawn)
         counts.append(np.full(drawn, size / drawn))

@@ -10,7 +10,7 @@ from nearfar.dr_tasks.method import Method, Shape
 from nearfar.dr_tasks.reducers.affinities import lower_perplexity
 from nearfar.dr_tasks.reducers.annealing import Annealing, PerplexityParams, one_scale
 from nearfar.dr_tasks.reducers.softmax import Divergence, softmax_loop
-from nearfar.dr_tasks.reducers.vector_math import f32, formula, kernel
+from nearfar.dr_tasks.reducers.vector_math import f32, formula, named_kernel
 
 
 @formula
@@ -18,7 +18,7 @@ def _divergence(sigma: f32, log_sigma: f32, s: f32, log_s: f32, kappa: f32) -> t
     return sigma * (log_sigma - log_s), -sigma / s
 
 
-@kernel
+@named_kernel
 def sne_rows(pairs: Any, points: Any, axes: Any, precisions: Any, kappa: f32, at_axes: Any) -> Any:
     return softmax_loop(_divergence, pairs, points, axes, precisions, kappa, at_axes)
 

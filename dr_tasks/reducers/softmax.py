@@ -187,7 +187,7 @@ class Divergence:
     def total(self, held: Held, y: np.ndarray) -> tuple[float, np.ndarray]:
         """The sum over the rows of all held lists of panels, and its gradient."""
         losses, gradients = zip(*held.map(self._of_panels, as_axes(y)), strict=True)
-        return sum(losses), 2 * np.sum(gradients, axis=0, dtype=np.float64)[: y.shape[1]].T
+        return sum(losses), 2 * np.array(gradients, np.float64).sum(axis=0)[: y.shape[1]].T
 
     def alone(self, panel: Panel, axes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each new point's own row against a fixed map, and its gradient."""

@@ -8,7 +8,7 @@ from typing import Any
 from nearfar.dr_tasks.method import Method
 from nearfar.dr_tasks.reducers.pairs import pair_loop
 from nearfar.dr_tasks.reducers.stress import Stress, StressParams
-from nearfar.dr_tasks.reducers.vector_math import f32, formula, kernel
+from nearfar.dr_tasks.reducers.vector_math import f32, formula, named_kernel
 
 
 @formula
@@ -17,7 +17,7 @@ def _term(squared: f32, delta: f32, _: f32) -> tuple[f32, f32]:
     return error * error, f32(2) * error
 
 
-@kernel
+@named_kernel
 def _pairs(targets: Any, weights: Any, points: Any, axes: Any, first: int, parameter: f32) -> Any:
     return pair_loop(_term, targets, weights, points, axes, first, parameter)
 

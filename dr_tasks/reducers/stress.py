@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from nearfar.dr_tasks.executor import Executor, Held
-from nearfar.dr_tasks.method import Fit, Fitted, Form, Params, Problem, Shape
+from nearfar.dr_tasks.method import Fit, Fitted, Form, Need, Params, Problem, Shape
 from nearfar.dr_tasks.reducers.optimiser import minimise, unit_start
 from nearfar.dr_tasks.reducers.pairs import (
     UNWEIGHTED,
@@ -57,7 +57,7 @@ class Stress:
         return place_at(self.kernel, distances, distances, fitted.fit.coordinates)
 
     def form(self) -> Form[StressParams]:
-        needs = ("distances", "start")
+        needs: tuple[Need, ...] = ("distances", "start")
         return Form("exact", self.fit, self.place, strip_memory, needs, up_to=EXACT_UP_TO, blocked=True)
 
 

@@ -39,7 +39,7 @@ from nearfar.dr_tasks.reducers.tsne_sparse import (
     Stage,
     descend,
 )
-from nearfar.dr_tasks.reducers.vector_math import exp, f32, formula, kernel, log
+from nearfar.dr_tasks.reducers.vector_math import exp, f32, formula, kernel, log, named_kernel
 from nearfar.dr_tasks.space import Space
 from nearfar.errors import Refused
 
@@ -69,12 +69,12 @@ def _loss_term(squared: f32, p: f32, repulsion: f32) -> tuple[f32, f32]:
     return p * log(f32(1) + squared) + repulsion * w, slope
 
 
-@kernel
+@named_kernel
 def _forces(targets: Any, weights: Any, points: Any, axes: Any, first: int, parameter: f32) -> Any:
     return pair_loop(_force_term, targets, weights, points, axes, first, parameter)
 
 
-@kernel
+@named_kernel
 def _losses(targets: Any, weights: Any, points: Any, axes: Any, first: int, parameter: f32) -> Any:
     return pair_loop(_loss_term, targets, weights, points, axes, first, parameter)
 

@@ -1,6 +1,7 @@
 """float32 arithmetic for loops that must vectorise. A call to libm's exp or log would stop that."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import numba
@@ -19,15 +20,28 @@ kernel: Callable[[Callable], Any] = numba.njit(nogil=True, cache=True, **_OPTION
 # keep the caller out of the cache.
 loop: Callable[[Callable], Any] = numba.njit(inline="always", **_OPTIONS)
 # A function of numbers, compiled into the kernels that call it.
-formula: Callable[[Callable], Any] = numba.njit(
-    forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
-)
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+formula: Callable[[Callable], Any] = numba.njit(forceinline=True, **_NO_WRAPPERS, **_OPTIONS)
+_intrinsic: Callable[[Callable], Any] = intrinsic
+
+
+def named_kernel(function: Callable) -> Any:
+    """A kernel that is sent to workers. As a plain function it travels by name; numba's own object
+    would travel as code, and be compiled again there."""
+    compiled = kernel(function)
+
+    @wraps(compiled, updated=())
+    def call(*args: Any) -> Any:
+        return compiled(*args)
+
+    return call
+
 
 # exp stops here, so that its result can still be scaled without becoming subnormal, which is slow.
 LEAST_EXPONENT = -60.0
 
 
-@intrinsic
+@_intrinsic
 def _bits(typing: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(numba.int32))
@@ -35,7 +49,7 @@ def _bits(typing: Any, value: Any) -> Any:
     return numba.int32(numba.float32), emit
 
 
-@intrinsic
+@_intrinsic
 def _from_bits(typing: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.bitcast(args[0], context.get_value_type(numba.float32))

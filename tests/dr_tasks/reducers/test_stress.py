@@ -1,5 +1,6 @@
 """mds, sstress, sammon, nmds and cca against their formulas and against published losses."""
 
+import pickle
 import subprocess
 import sys
 
@@ -169,9 +170,13 @@ def test_a_fresh_process_loads_the_kernel_from_the_cache():
     script = (
         "import nearfar, numpy; from nearfar.dr_tasks.reducers.mds import RAW_STRESS as s;"
         "nearfar.embed(numpy.eye(5), 'mds');"
-        "assert s.kernel.stats.cache_hits and not s.kernel.stats.cache_misses"
+        "stats = s.kernel.__wrapped__.stats; assert stats.cache_hits and not stats.cache_misses"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_kernel_travels_to_a_worker_by_its_name():
+    assert len(pickle.dumps(RAW_STRESS.kernel)) < 100
 
 
 def test_cca_tears_a_sphere_open():
