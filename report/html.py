@@ -3,37 +3,101 @@
 from functools import cache
 from importlib.resources import files
 from typing import Any
+from urllib.parse import quote
 
-from jinja2 import Environment, FunctionLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nearfar.report import scores
-from nearfar.report.verdict import chance_of, verdict
-from nearfar.storage.runs import REPORT, RunRecord, SourceRecord
+from nearfar.report import palette, scores
+from nearfar.report.history import histories, utc
+from nearfar.report.payload import payload
+from nearfar.report.picture import reference
+from nearfar.report.summary import decisions, summarise
+from nearfar.storage.runs import REPORT, RunRecord
 from nearfar.storage.store import Store
 
 
 def write_report(store: Store, record: RunRecord) -> str:
     """Write runs/ID/report.html, and give its path or URL."""
-    path = f"runs/{record.run}/{REPORT}"
-    store.files.write(path, notebook_html(store, record).encode())
-    return store.files.url_of(path)
+    summaries = [summarise(store, record, source) for source in record.sources]
+    page = _page(
+        "report.html",
+        title=record.name or ", ".join(source.name for source in record.sources) or record.run,
+        record=record,
+        store=store.files.url,
+        summaries=summaries,
+        payloads=[payload(store, summary) for summary in summaries],
+        decisions=decisions(record),
+    )
+    store.files.write(_report_path(record), page.encode())
+    return store.files.url_of(_report_path(record))
 
 
 def comparison_page(store: Store, records: list[RunRecord]) -> str:
-    return "".join(notebook_html(store, record) for record in records)
+    """The runs side by side, with each score over time. It needs their records only, so it outlives `gc`."""
+    ordered = sorted({record.run: record for record in records}.values(), key=lambda r: utc(r.started))
+    title = f"{len(ordered)} run{'s' * (len(ordered) != 1)} compared"
+    return _page(
+        "comparison.html", title=title, records=ordered, histories=histories(ordered), store=store.files.url
+    )
 
 
 def notebook_html(store: Store, record: RunRecord) -> str:
-    parts = [_part(store, record, source) for source in record.sources]
-    return _templates().get_template("notebook.html").render(record=record, parts=parts)
+    """The verdict, the table and a picture of the best maps: small enough to keep in a notebook."""
+    from nearfar.report.paper import gallery_url
+
+    summaries = [summarise(store, record, source) for source in record.sources]
+    return (
+        _templates()
+        .get_template("notebook.html")
+        .render(
+            record=record,
+            summaries=summaries,
+            pictures=[summary.maps and gallery_url(store, record, summary.maps) for summary in summaries],
+            report=store.files.url_of(_report_path(record)),
+        )
+    )
 
 
-def _part(store: Store, record: RunRecord, source: SourceRecord) -> dict[str, Any]:
-    done = scores.finished(record, source)
-    return {"source": source, "findings": verdict(done, chance_of(store, done))}
+def _report_path(record: RunRecord) -> str:
+    return f"runs/{record.run}/{REPORT}"
+
+
+def _page(template: str, **values: Any) -> str:
+    # An import map of data URLs lets the script be real modules, although the page is one file.
+    modules = {
+        f"nearfar/{file.name}": f"data:text/javascript;charset=utf-8,{quote(file.read_bytes())}"
+        for file in (files("nearfar.report") / "page").iterdir()
+        if file.name.endswith(".js")
+    }
+    styles = [dict(zip(("colour", "shape"), palette.style(n), strict=True)) for n in range(palette.STYLES)]
+    return (
+        _templates()
+        .get_template(template)
+        .render(
+            modules=modules,
+            plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+            palette={"styles": styles, "ramp": palette.ramp(), "missing": palette.MISSING},
+            **values,
+        )
+    )
 
 
 @cache
 def _templates() -> Environment:
-    loader = FunctionLoader(lambda name: (files("nearfar.report") / "page" / name).read_text("utf-8"))
-    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    environment = Environment(
+        loader=PackageLoader("nearfar.report", "page"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "count": "{:,}".format,
+        "decimals": scores.decimals,
+        "duration": scores.duration,
+        "interval": lambda ends: " to ".join(map(scores.decimals, ends)),
+        "moment": lambda moment: f"{utc(moment):%Y-%m-%d %H:%M} UTC",
+        "reference": reference,
+        "settings": scores.settings,
+    }
+    return environment

@@ -24,17 +24,25 @@ class Score:
 
 
 AREA = Score(
-    "rnx_auc", "R_NX area", "Neighbours kept at all scales, the nearest counting most. 0 is random, 1 perfect."
+    "rnx_auc",
+    "R_NX area",
+    "Neighbours kept at all scales, the nearest counting most. 0 is random, 1 perfect.",
 )
-SPEARMAN = Score("spearman", "Spearman", "Whether the pairs that are far apart in the data are so in the map.")
-ACCURACY = Score("label_accuracy", "Label accuracy", "How often an item's 10 map neighbours vote for its label.")
+SPEARMAN = Score(
+    "spearman", "Spearman", "Whether the pairs that are far apart in the data are so in the map."
+)
+ACCURACY = Score(
+    "label_accuracy", "Label accuracy", "How often an item's 10 map neighbours vote for its label."
+)
 SCORES = (
     AREA,
     Score("trustworthiness", "Trust", "Trustworthiness falls when the map brings strangers close together."),
     Score("continuity", "Continuity", "Falls when the map tears true neighbours apart."),
     SPEARMAN,
     Score("stress", "Stress", "The squared error in pair distances, at the map's best scale.", False),
-    Score("procrustes", "Procrustes", "The share of variance missed by the map, turned to fit the data.", False),
+    Score(
+        "procrustes", "Procrustes", "The share of variance missed by the map, turned to fit the data.", False
+    ),
     ACCURACY,
 )
 
