@@ -1,0 +1,23 @@
+# Dask's settings for a scheduler and workers that run nearfar.
+distributed:
+  scheduler:
+    worker-ttl: null  # a long fit may delay heartbeats
+  worker:
+    daemon: false
+    profile:
+      enabled: false
+    # nearfar's tasks plan their own memory, and Dask cannot spill what a running task holds: a paused
+    # worker would never resume.
+    memory:
+      target: false
+      spill: false
+      pause: false
+  nanny:
+    pre-spawn-environ:
+      # Unset, so that both follow the worker's OMP_NUM_THREADS.
+      MKL_NUM_THREADS: null
+      OPENBLAS_NUM_THREADS: null
+      # Dask's own value returns every freed array to the system.
+      MALLOC_TRIM_THRESHOLD_: 67108864
+      MALLOC_MMAP_THRESHOLD_: 33554432
+      MALLOC_ARENA_MAX: 2
