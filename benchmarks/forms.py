@@ -7,23 +7,17 @@ their own map, beside that of the next 1000 placed on it. A method with one form
 a third of the items as landmarks.
 """
 
+import gzip
 import os
 import sys
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
-from reducers import first_6000
+from measuring import coil, idx_images
 from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
 from nearfar.dr_tasks.registry import find_method
-
-
-def coil_20() -> np.ndarray:
-    folder = Path(os.environ["NEARFAR_DATA"], "coil-20-proc")
-    names = [f"obj{thing}__{pose}.png" for thing in range(1, 21) for pose in range(72)]
-    return np.stack([np.asarray(Image.open(folder / name)).ravel() for name in names])
 
 
 def area(x: np.ndarray, method: str, form: str) -> float:
@@ -39,14 +33,15 @@ def accuracies(x: np.ndarray, labels: np.ndarray, method: str, form: str) -> tup
 
 
 if __name__ == "__main__":
-    coil, mnist = coil_20(), first_6000("train-images-idx3-ubyte.gz", 16, 784)
-    labels = first_6000("train-labels-idx1-ubyte.gz", 8, 1)[:, 0]
+    mnist = idx_images("mnist")[:6000]
+    with gzip.open(Path(os.environ["NEARFAR_DATA"], "mnist/train-labels-idx1-ubyte.gz")) as file:
+        labels = np.frombuffer(file.read(), np.uint8, 6000, offset=8)
     print("| Method | Form | Area, COIL-20 | Area, MNIST 6000 | Accuracy, fitted | Accuracy, placed |")
     print("| --- | --- | --- | --- | --- | --- |")
     for method in sys.argv[1:]:
         for form in [*(form.name for form in find_method(method).forms), "landmarks"][:2]:
             figures = (
-                area(coil, method, form),
+                area(coil(), method, form),
                 area(mnist, method, form),
                 *accuracies(mnist, labels, method, form),
             )

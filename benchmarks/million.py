@@ -55,5 +55,5 @@ def _beside_open_tsne(run: Run, rows: np.ndarray) -> Row:
     theirs = timed(TSNE(n_jobs=-1, random_state=0).fit, affinities=affinities, initialization=start)
     (scored,) = assess_maps(Space(rows), [np.array(theirs.result)], Threads(), Sampling.of(len(rows)))
     ours, peer = run.scores["rnx_auc"]["tsne"], scored.scores["rnx_auc"]
-    text = f"{ours / peer:.2f} of openTSNE's R_NX area from the same graph ({ours:.4f}, {peer:.4f}; it took {theirs.seconds:.0f} s)"
+    text = f"{ours / peer:.2f} of openTSNE's R_NX area from the same graph ({ours:.4f}, {peer:.4f})"
     return Row("`tsne` of a million", text, "0.9", ours >= 0.9 * peer)

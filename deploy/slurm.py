@@ -7,7 +7,6 @@ import argparse
 import os
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 SETTINGS = Path(__file__).resolve().with_name("dask.yaml")
@@ -30,28 +29,25 @@ def main() -> int:
     os.environ["DASK_CONFIG"] = str(SETTINGS)
     from dask_jobqueue import SLURMCluster
 
-    # The nodes are shared, so every connection needs this run's own certificate. The jobs read it from a
-    # private folder under the current one, which they must see.
-    with (
-        tempfile.TemporaryDirectory(prefix=".nearfar-", dir=Path.cwd()) as private,
-        SLURMCluster(
-            job_name="nearfar",
-            queue=asked.queue,
-            account=asked.account,
-            walltime=asked.walltime,
-            memory=asked.memory,
-            job_cpu=asked.cores,
-            cores=1,  # one task at a time, on all of the job's cores
-            processes=1,
-            job_script_prologue=[f"export NEARFAR_CORES={asked.cores} OMP_NUM_THREADS={asked.cores}"],
-            worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-            death_timeout=300,
-            interface=asked.interface,
-            security=True,
-            shared_temp_directory=private,
-            scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
-    ):
+    with SLURMCluster(
+        job_name="nearfar",
+        queue=asked.queue,
+        account=asked.account,
+        walltime=asked.walltime,
+        memory=asked.memory,
+        job_cpu=asked.cores,
+        cores=1,  # one task at a time, on all of the job's cores
+        processes=1,
+        job_script_prologue=[f"export NEARFAR_CORES={asked.cores} OMP_NUM_THREADS={asked.cores}"],
+        worker_extra_args=["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+        death_timeout=300,
+        interface=asked.interface,
+        # Nodes are shared, so every connection needs this run's own certificate. The jobs read it from
+        # files in the current folder, which only their owner can open.
+        security=True,
+        shared_temp_directory=str(Path.cwd()),
+        scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+    ) as cluster:
         if asked.script:
             print(cluster.job_script())
             return 0

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import cloudpickle
 import numpy as np
 import xxhash
-from distributed import Client, Future, get_worker, wait
+from distributed import Client, Future, get_worker
 
 from nearfar import __version__
 from nearfar.dr_tasks.executor import Held, Threads, row_blocks, usable_cores
@@ -92,7 +92,6 @@ class DaskExecutor:
         ]
         if self.bar:
             self.bar.start(None)
-        wait(futures)
         return _OnWorkers(self, futures)
 
     def whole(self, function: Callable[..., R], *args: Any) -> R:

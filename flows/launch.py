@@ -35,12 +35,12 @@ def launch(
             server.wait()
         session = Session(given, progress, address, wanted, command)
         token = SESSION.set(session)
-        try:
-            with quiet_console(), server.connected():
+        with quiet_console(), server.connected():
+            try:
                 with suppress(Shortfall):
                     run_study(study.as_json(), stage, k)
-                assert session.job is not None
-                server.settle(str(session.flow_run), session.job.tasks)
-        finally:
-            SESSION.reset(token)
+            finally:
+                SESSION.reset(token)
+                server.settle(str(session.flow_run), session.job.tasks if session.job else 0)
+    assert session.job is not None
     return replace(session.job.store, run=None), session.job.record

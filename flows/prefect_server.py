@@ -49,9 +49,15 @@ class Server:
         return temporary_settings({PREFECT_API_URL: self.url}) if self.url else nullcontext()
 
     def settle(self, flow_run: str, tasks: int) -> None:
-        """Tasks reach the database through a queue, which must drain before our own server stops."""
+        """Logs and tasks reach the database through queues, which must drain before our own server stops."""
         from prefect import get_client
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
 
+        if _inside_a_flow():
+            return
+        for queue in (EventsWorker, APILogWorker):
+            queue.drain_all(timeout=SETTLE_TIMEOUT, at_exit=False)
         query = {
             "flow_runs": {"id": {"any_": [flow_run]}},
             "task_runs": {"state": {"type": {"not_any_": ["PENDING", "RUNNING"]}}},

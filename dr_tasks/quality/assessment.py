@@ -77,7 +77,7 @@ def check_map(y: Any, items: int, name: str = "The map") -> np.ndarray:
         raise BadInput(f"{name} has {len(found)} rows, but the data has {items} items.")
     if len(bad := np.argwhere(~(np.abs(found) < 1e150))):
         row, column = bad[0]
-        raise BadInput(f"{name} has {found[row, column]} in row {row + 1}, column {column + 1}.")
+        raise BadInput(f"{name} has {found[row, column]} in row {row}, column {column}, counted from 0.")
     return np.ascontiguousarray(found)
 
 

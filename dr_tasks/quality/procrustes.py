@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearfar.dr_tasks.distances import Rows, dense
 from nearfar.dr_tasks.executor import Executor, row_blocks
+from nearfar.dr_tasks.reducers.vectors import stays_sparse, vectors
 from nearfar.dr_tasks.space import Space
 
 PANEL_VALUES, PANELS_IN_BLOCK = 2**21, 16
@@ -19,11 +19,11 @@ def procrustes(space: Space, maps: Sequence[np.ndarray], executor: Executor) -> 
     Gives each map's M² as a share of |X|², and raw.
     """
     centred = [y - y.mean(axis=0) for y in maps]
-    panel = 4096 if space.is_sparse else max(1, PANEL_VALUES // space.rows.shape[1])
+    panel = 4096 if stays_sparse(space) else max(1, PANEL_VALUES // space.rows.shape[1])
     spans = row_blocks(space.items, panel * PANELS_IN_BLOCK)
     columns = np.hstack([np.ones((space.items, 1)), *centred])
     products, squares = 0.0, 0.0
-    for product, square in executor.map(_moments, [(s, columns[s]) for s in spans], space.rows, panel):
+    for product, square in executor.map(_moments, [(s, columns[s]) for s in spans], space, panel):
         products, squares = products + product, squares + square
     total, *crosses = np.split(np.asarray(products), np.cumsum([1, *(y.shape[1] for y in maps[:-1])]), axis=1)
     squares -= float((total**2).sum()) / space.items
@@ -34,13 +34,13 @@ def procrustes(space: Space, maps: Sequence[np.ndarray], executor: Executor) -> 
     return [(max(1 - float(part) / squares, 0.0), max(squares - float(part), 0.0)) for part in explained]
 
 
-def _moments(block: tuple[slice, np.ndarray], rows: Rows, panel: int) -> tuple[Any, float]:
+def _moments(block: tuple[slice, np.ndarray], space: Space, panel: int) -> tuple[Any, float]:
     """Dense rows are taken from the first item, so that a large offset costs no digits."""
     span, columns = block
-    origin, products, squares = rows[:1], 0.0, 0.0
+    origin, products, squares = vectors(space.rows[:1], space.metric), 0.0, 0.0
     for part in row_blocks(span.stop - span.start, panel):
-        x = rows[span.start + part.start : span.start + part.stop]
-        x = x.astype(np.float64) if sparse.issparse(x) else x - dense(origin)
+        x = vectors(space.rows[span.start + part.start : span.start + part.stop], space.metric)
+        x = x if sparse.issparse(x) else x - origin
         values = x.data if sparse.issparse(x) else x.ravel()
         products, squares = products + x.T @ columns[part], squares + float(values @ values)
     return products, squares

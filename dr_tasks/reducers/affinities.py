@@ -49,11 +49,14 @@ def gaps_of(distances: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         nearest = np.uint64(lowest).view(np.float64)
         total = 0.0
         for j in range(width):
-            total += (row[j] - nearest) * (row[j] + nearest) if row[j] >= 0 else 0.0
+            delta = max(row[j], nearest)
+            total += (delta - nearest) * (delta + nearest)
         least[i], units[i] = nearest * nearest, total / width if total > 0 else 1.0
         scale = 1 / units[i]
         for j in range(width):
-            gap[j] = (row[j] - nearest) * (row[j] + nearest) * scale if row[j] >= 0 else ABSENT
+            delta = row[j]
+            found = f32((delta - nearest) * (delta + nearest) * scale)
+            gap[j] = found if delta >= 0 else ABSENT
     return gaps, least, units
 
 
@@ -93,7 +96,7 @@ def add_affinities(gaps: np.ndarray, precisions: np.ndarray, offsets: np.ndarray
     for i in range(len(gaps)):
         gap, row, precision, offset = gaps[i], sums[i], precisions[i], offsets[i]
         for j in range(len(gap)):
-            row[j] += exp(-precision * max(gap[j], f32(0)) - offset) if gap[j] >= 0 else f32(0)
+            row[j] += exp(-precision * abs(gap[j]) - offset) * f32(gap[j] >= 0)  # a branch would not vectorise
 
 
 def bandwidths(gaps: np.ndarray, perplexity: float) -> tuple[np.ndarray, np.ndarray]:

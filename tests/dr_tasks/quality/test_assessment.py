@@ -85,11 +85,12 @@ def test_sparse_rows_score_like_dense_ones():
     assert nearfar.assess(sparse.csr_array(x), y).scores == pytest.approx(nearfar.assess(x, y).scores)
 
 
-@given(seed=st.integers(0, 999))
-def test_no_map_has_a_lower_procrustes_residual_than_pca(seed):
+@given(seed=st.integers(0, 999), metric=st.sampled_from(["euclidean", "cosine", "correlation"]))
+def test_no_map_has_a_lower_procrustes_residual_than_pca(seed, metric):
     x, y = noisy_map(30, seed)
-    best = nearfar.assess(x, PCA(2).fit_transform(x)).scores["procrustes"]
-    assert best <= nearfar.assess(x, y).scores["procrustes"]
+    best = nearfar.assess(x, nearfar.embed(x, "pca", metric=metric), metric=metric).scores["procrustes"]
+    for other in (y, PCA(2).fit_transform(x)):
+        assert best <= nearfar.assess(x, other, metric=metric).scores["procrustes"] + 1e-12
 
 
 def test_a_map_on_one_spot_has_no_spearman_and_full_stress():
@@ -142,7 +143,7 @@ def test_intervals_cover_the_exact_value_as_often_as_they_claim(queries, monkeyp
 
 @pytest.mark.parametrize(
     ("y", "message"),
-    [(np.zeros((59, 2)), "59 rows.*60 items"), (np.full((60, 2), np.nan), "row 1, column 1")],
+    [(np.zeros((59, 2)), "59 rows.*60 items"), (np.full((60, 2), np.nan), "row 0, column 0")],
 )
 def test_a_bad_map_is_refused_with_the_cause(y, message):
     with pytest.raises(ValueError, match=message):

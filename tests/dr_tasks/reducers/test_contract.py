@@ -83,7 +83,7 @@ def test_defaults_are_lowered_for_four_items(method):
 @every_method
 @pytest.mark.parametrize(
     ("x", "message"),
-    [(np.ones((9, 3)), "equal"), (sheet(3), "at least 4"), (np.where(np.eye(9, 3, -4), np.nan, 1), "row 5")],
+    [(np.ones((9, 3)), "equal"), (sheet(3), "at least 4"), (np.where(np.eye(9, 3, -4), np.nan, 1), "row 4")],
 )
 def test_hopeless_data_is_refused(method, x, message):
     with pytest.raises(ValueError, match=message):

@@ -1,0 +1,97 @@
+"""Single arrays: IDX and .npy files, and what any array means as items."""
+
+import math
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+from scipy import sparse
+
+from nearfar.errors import BadInput
+from nearfar.storage.readers.items import Items, LazyRows, row_ids
+from nearfar.storage.readers.locations import File
+
+IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+
+
+@dataclass(frozen=True)
+class _Raw:
+    """Rows that lie one after another in a file."""
+
+    stream: IO[bytes]
+    start: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        first, stop, _ = rows.indices(self.shape[0])
+        size = math.prod(self.shape[1:]) * self.dtype.itemsize
+        self.stream.seek(self.start + first * size)
+        data = self.stream.read((stop - first) * size)
+        if len(data) < (stop - first) * size:
+            raise EOFError(f"it is cut short, and should hold {self.shape[0]} rows")
+        return np.frombuffer(data, self.dtype).reshape(stop - first, *self.shape[1:])
+
+
+@contextmanager
+def _open_raw(file: File, start: int, shape: tuple[int, ...], dtype: np.dtype) -> Iterator[_Raw]:
+    with file.unpacked() as stream:
+        yield _Raw(stream, start, shape, dtype)
+
+
+def is_idx(file: File) -> bool:
+    return file.suffix == ".idx" or any(f"idx{rank}-" in file.name.lower() for rank in "1234")
+
+
+def open_plain_array(file: File) -> LazyRows | np.ndarray:
+    """An IDX or .npy file."""
+    with file.unpacked() as stream:
+        if file.suffix == ".npy":
+            version = np.lib.format.read_magic(stream)
+            read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+            shape, by_columns, dtype = read(stream)
+        else:
+            zeros, code, rank = struct.unpack(">HBB", stream.read(4))
+            if zeros or code not in IDX_TYPES:
+                raise BadInput(f"{file.name} is not an IDX file.")
+            shape, by_columns = struct.unpack(f">{rank}I", stream.read(4 * rank)), False
+            dtype = np.dtype(IDX_TYPES[code])
+        if dtype.hasobject:
+            raise BadInput(f"{file.name} holds pickled objects, which are never loaded. Save a plain array.")
+        size, start = math.prod(shape) * dtype.itemsize, stream.tell()
+        if not shape or (not file.gzipped and start + size > (file.size or math.inf)):
+            raise BadInput(f"{file.name} is cut short, or holds no rows: its header gives the shape {shape}.")
+        file.check_expansion(size)
+        if by_columns:
+            return _Raw(stream, start, shape[::-1], dtype)[:].T
+    return LazyRows(shape, dtype, partial(_open_raw, file, start, shape, dtype), not file.gzipped)
+
+
+def read_plain_array(file: File) -> np.ndarray:
+    return in_memory(open_plain_array(file))
+
+
+def in_memory(rows: Any) -> Any:
+    if not isinstance(rows, LazyRows):
+        return rows if sparse.issparse(rows) else np.asarray(rows)
+    with rows.open() as array:
+        return in_memory(array[: rows.shape[0]])
+
+
+def array_items(rows: Any, source: str) -> Items:
+    """Two axes are features. Three are grey images, and four are images with 1 or 3 channels last."""
+    shape = tuple(rows.shape)
+    if rows.dtype.kind not in "biuf":
+        raise BadInput(f"{source} must hold real numbers, and holds {rows.dtype}.")
+    if len(shape) < 2 or 0 in shape:
+        raise BadInput(f"{source} must have a row of numbers for each item, and has the shape {shape}.")
+    picture = shape[2:] if len(shape) == 4 and shape[1] == 1 else shape[1:]
+    picture = (*picture, 1) if len(picture) == 2 else picture
+    if len(picture) == 3 and picture[2] in (1, 3):
+        return Items("images", rows, row_ids(shape[0]), image_shape=picture)
+    items = Items("features", sparse.csr_array(rows) if sparse.issparse(rows) else rows, row_ids(shape[0]))
+    return items.noting(f"Each item's {shape[1:]} values were flattened.") if len(shape) > 2 else items

@@ -1,0 +1,104 @@
+"""Labels from a file or from Python, matched to the items by id or by order."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearfar.errors import BadInput
+from nearfar.storage.readers.arrays import is_idx, read_plain_array
+from nearfar.storage.readers.cells import read_grid
+from nearfar.storage.readers.items import TEXT, Items, as_text, listed
+from nearfar.storage.readers.locations import File, printable
+from nearfar.storage.readers.numbers import is_number
+from nearfar.storage.readers.table import LABEL_NAMES, PARQUET, Table, grid_table, read_table
+
+
+def with_labels(items: Items, values: Any, source: str) -> Items:
+    array = np.asarray(values)
+    array = array.ravel() if array.size == max(array.shape, default=1) else array
+    if array.ndim != 1:
+        raise BadInput(f"{source} must hold one label for each item, and has the shape {array.shape}.")
+    if len(array) != len(items.ids):
+        raise BadInput(f"There are {len(array)} labels in {source}, but {len(items.ids)} items.")
+    return replace(items, labels=as_text(array))
+
+
+def with_label_file(items: Items, file: File) -> Items:
+    if file.suffix == ".npy" or is_idx(file):
+        return with_labels(items, read_plain_array(file), file.name)
+    table = _table(file, items.ids)
+    others = list(range(len(table.names)))
+    key, places = _key(table, items.ids)
+    if key is not None and places is not None:
+        others.remove(key)
+        if (places < 0).any():
+            absent = items.ids[places < 0]
+            raise BadInput(
+                f"There are {table.length} labels in {file.name}, and {len(items.ids)} items. "
+                f"It has none for {listed(absent, 5)}."
+            )
+    elif table.length != len(items.ids):
+        raise BadInput(f"There are {table.length} labels in {file.name}, but {len(items.ids)} items.")
+    else:
+        places = np.arange(table.length)
+        if len(others) > 1:
+            items = items.warning(f"No column of {file.name} holds the items' ids, so its rows go by order.")
+    named = table.named(LABEL_NAMES)
+    label = named if named is not None and named in others else others[-1]
+    titles = table.titles
+    columns = {titles[at]: table.colouring(at)[places] for at in others if at != label}
+    return replace(items, labels=table.text(label)[places], columns={**items.columns, **columns})
+
+
+def places_of(ids: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """For each id its row among the keys, or -1. Keys that only count the rows from 1 go by order."""
+    wanted, words = [printable(name) for name in ids.tolist()], [printable(key) for key in keys.tolist()]
+    counted = [str(number) for number in range(len(wanted) + 1)]
+    if wanted == counted[:-1] and sorted(words) == sorted(counted[1:]):
+        wanted = counted[1:]
+    rows = {word: at for at, word in enumerate(words)}
+    places = np.array([rows.get(name, -1) for name in wanted])
+    # A list of images often has the file's name without its folder, or without its extension.
+    for shorten in (lambda name: name.rpartition("/")[2], lambda name: name.rpartition("/")[2].rsplit(".", 1)[0]):
+        if (places >= 0).any():
+            break
+        short, rows = [shorten(name) for name in wanted], {shorten(word): at for at, word in enumerate(words)}
+        if len(set(short)) == len(short) and len(rows) == len(words):
+            places = np.array([rows.get(name, -1) for name in short])
+    return places
+
+
+def _key(table: Table, ids: np.ndarray) -> tuple[int | None, np.ndarray | None]:
+    """The column that holds ids, and the row of each item."""
+    for at in range(len(table.names) if len(table.names) > 1 else 0):
+        keys = table.text(at)
+        places = places_of(ids, keys)
+        if 2 * (places >= 0).sum() > min(len(ids), len(keys)):
+            words, counts = np.unique(keys, return_counts=True)
+            if (counts > 1).any():
+                raise BadInput(f"{table.source} has several rows for the id {words[counts.argmax()]!r}.")
+            return at, places
+    return None, None
+
+
+def _table(file: File, ids: np.ndarray) -> Table:
+    if file.suffix in PARQUET:
+        return read_table(file)
+    grid = read_grid(file)
+    if len(grid.cells) == 1:  # all on one line
+        return Table(file.name, [""], [grid.cells[0]])
+    table = grid_table(grid, file.name, "auto", "point", usual=False)
+    key = _key(table, ids)[0]
+    if key is None and grid.separator == " ":  # the blanks were within the labels
+        words = np.array([[" ".join(row).strip()] for row in grid.cells.tolist()], TEXT)
+        grid = replace(grid, cells=words, lengths=np.ones(len(words), int))
+        table = grid_table(grid, file.name, "auto", "point", usual=False)
+    if any(table.names):
+        return table
+    # One row too many, whose label no item has, is a header.
+    last = table.text(len(table.names) - 1)
+    extra = table.length == len(ids) + 1 if key is None else table.text(key)[0] not in ids.tolist()
+    if extra and last[0] not in last[1:].tolist() and not is_number(last[0]):
+        return grid_table(grid, file.name, "yes", "point")
+    return table
