@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from natsort import natsorted
 from scipy import sparse
 
 from nearfar.storage.bank import Bank
@@ -19,6 +18,11 @@ class Column:
     levels: list[str] | None = None
 
     @property
+    def size(self) -> int:
+        """Roughly, in bytes."""
+        return self.values.nbytes + sum(map(len, self.levels or []))
+
+    @property
     def span(self) -> tuple[float, float]:
         """The ends of the colour scale, which leave out the 1% of extremes on each side."""
         known = self.values[np.isfinite(self.values)]
@@ -31,6 +35,8 @@ class Column:
 def column(name: str, values: np.ndarray) -> Column:
     if values.dtype.kind in "fiub":
         return Column(name, values.astype(np.float64))
+    from natsort import natsorted  # a repeat does not need it
+
     texts = values.tolist()
     levels = natsorted(sorted(set(texts) - {""}))
     codes = {level: code for code, level in enumerate(levels)}
@@ -43,6 +49,18 @@ def described(bank: Bank, items: np.ndarray) -> list[Column]:
     return labels + [column(name, values[items]) for name, values in bank.columns.items()]
 
 
+def fitting(offered: list[Column], most_bytes: int) -> tuple[list[Column], list[str]]:
+    """Those that fit, in order, and the names of the others."""
+    kept, left_out = [], []
+    for one in offered:
+        if one.size <= most_bytes or one.name == LABEL:
+            kept.append(one)
+            most_bytes -= one.size
+        else:
+            left_out.append(one.name)
+    return kept, left_out
+
+
 def feature_names(bank: Bank) -> list[str]:
     """Of a table that is narrow enough to offer each feature in a list."""
     if bank.kind != "features" or bank.image_shape or bank.rows.shape[1] > FEATURES_UP_TO:
@@ -50,11 +68,11 @@ def feature_names(bank: Bank) -> list[str]:
     return bank.feature_names or [f"feature {at + 1}" for at in range(bank.rows.shape[1])]
 
 
-def features(bank: Bank, items: np.ndarray) -> list[Column]:
-    """As they were read, before any preprocessing."""
-    if not (names := feature_names(bank)):
+def features(bank: Bank, items: np.ndarray, most: int = FEATURES_UP_TO) -> list[Column]:
+    """The first so many, as they were read, before any preprocessing."""
+    if not (names := feature_names(bank)[:most]) or not len(items):
         return []
-    rows = bank.rows[items]
+    rows = bank.rows[items][:, : len(names)]
     rows = rows.toarray() if sparse.issparse(rows) else rows
     return [column(name, values) for name, values in zip(names, rows.T, strict=True)]
 

@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
-from nearfar.report.scores import Score, ranked, scores_of
+from nearfar.report.scores import AREA, Score, ranked, scores_of
 from nearfar.storage.runs import Result, RunRecord, SourceRecord
 
 Entry = tuple[RunRecord, Result]
+ROWS = 600  # of a source's table
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,16 @@ class History:
     entries: dict[str, list[Entry]]  # by the result's name, oldest first
     scores: list[Score]
     changes: list[str]  # of the data, from one run to the next
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for entries in self.entries.values() for _, result in entries]
+
+    @property
+    def rows(self) -> list[Entry]:
+        """For the table: newest first, each run's best first, as many as it has room for."""
+        entries = [entry for own in self.entries.values() for entry in own]
+        return sorted(entries, key=lambda e: (utc(e[0].started), AREA.merit(e[1])), reverse=True)[:ROWS]
 
     @property
     def series(self) -> list[dict[str, Any]]:

@@ -1,13 +1,17 @@
 """The pages: a run's report, a comparison of runs, and a run's display in a notebook."""
 
+import shlex
 from functools import cache
 from importlib.resources import files
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from nearfar.report import palette, scores
+from nearfar.errors import BadInput
+from nearfar.report import palette, room, scores
 from nearfar.report.history import histories, utc
 from nearfar.report.payload import payload
 from nearfar.report.picture import reference
@@ -15,21 +19,49 @@ from nearfar.report.summary import decisions, summarise
 from nearfar.storage.runs import REPORT, RunRecord
 from nearfar.storage.store import Store
 
+IN_NOTEBOOK = 4  # sources with a picture
+
 
 def write_report(store: Store, record: RunRecord) -> str:
     """Write runs/ID/report.html, and give its path or URL."""
+    store.files.write(_report_path(record), report_page(store, record).encode())
+    return store.files.url_of(_report_path(record))
+
+
+def save_page(store: Store, records: list[RunRecord], path: Path) -> str:
+    """One run's report, or a comparison of several, as a local file. Gives its path."""
+    page = comparison_page(store, records) if len(records) > 1 else report_page(store, records[0])
+    try:
+        path.write_bytes(page.encode())
+    except OSError as error:
+        raise BadInput(f"Cannot write the report to {path}: {error.strerror or error}.") from None
+    return str(path.resolve())
+
+
+def report_page(store: Store, record: RunRecord) -> str:
+    """Sources past the page's room have their verdict and scores, but no pictures."""
     summaries = [summarise(store, record, source) for source in record.sources]
-    page = _page(
+    drawn = summaries[: room.SOURCES]
+    payloads = [payload(store, summary, room.Room(len(drawn))) for summary in drawn]
+    return _page(
         "report.html",
         title=record.name or ", ".join(source.name for source in record.sources) or record.run,
         record=record,
         store=store.files.url,
         summaries=summaries,
-        payloads=[payload(store, summary) for summary in summaries],
+        payloads=payloads + [None] * (len(summaries) - len(drawn)),
         decisions=decisions(record),
+        study=_study(store, record),
     )
-    store.files.write(_report_path(record), page.encode())
-    return store.files.url_of(_report_path(record))
+
+
+def _study(store: Store, record: RunRecord) -> Any:
+    """What page/study.html draws, as `study`; the section is left out if this is empty."""
+    if not (files("nearfar.report") / "page" / "study.html").is_file():
+        return None
+    from nearfar.report.study import study_section
+
+    return study_section(store, record)
 
 
 def comparison_page(store: Store, records: list[RunRecord]) -> str:
@@ -52,7 +84,10 @@ def notebook_html(store: Store, record: RunRecord) -> str:
         .render(
             record=record,
             summaries=summaries,
-            pictures=[summary.maps and gallery_url(store, record, summary.maps) for summary in summaries],
+            pictures=[
+                at < IN_NOTEBOOK and summary.maps and gallery_url(store, record, summary.maps)
+                for at, summary in enumerate(summaries)
+            ],
             report=store.files.url_of(_report_path(record)),
         )
     )
@@ -75,11 +110,18 @@ def _page(template: str, **values: Any) -> str:
         .get_template(template)
         .render(
             modules=modules,
-            plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+            plotly=_plotly(),
             palette={"styles": styles, "ramp": palette.ramp(), "missing": palette.MISSING},
             **values,
         )
     )
+
+
+def _plotly() -> str:
+    """plotly.js, as its Python package ships it. The package itself is not imported."""
+    package = find_spec("plotly")
+    assert package and package.origin
+    return (Path(package.origin).parent / "package_data" / "plotly.min.js").read_text("utf-8")
 
 
 @cache
@@ -99,5 +141,6 @@ def _templates() -> Environment:
         "moment": lambda moment: f"{utc(moment):%Y-%m-%d %H:%M} UTC",
         "reference": reference,
         "settings": scores.settings,
+        "shell": shlex.quote,
     }
     return environment

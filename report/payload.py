@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
-from nearfar.report import columns, diagnostics, lattice, sample, sprites
+from nearfar.report import columns, diagnostics, lattice, room, sample, sprites
 from nearfar.report.picture import picture, reference, turn
 from nearfar.report.summary import Summary
 from nearfar.storage.artifact import Artifact
@@ -19,9 +19,7 @@ from nearfar.storage.runs import Result, embedding_of
 from nearfar.storage.spaces import StoredSpace
 from nearfar.storage.store import Store
 
-VERSION = 1  # raised whenever the same artifacts would give other data
-FEATURE_VALUES = 1_000_000
-SHEPARD_POINTS = 1_000_000  # of all maps together; more are drawn as histograms
+VERSION = 2  # raised whenever the same artifacts would give other data
 HISTORY_POINTS = 400
 LISTED = 20  # hubs, outliers and duplicates
 
@@ -33,19 +31,22 @@ class Payload:
     drawn: int
     pictured: bool
     named: bool  # the ids say more than the row's number
-    facts: list[dict[str, Any]]  # of each map
+    left_out: list[str]  # columns
+    results: list[Result]  # the maps that are drawn
+    facts: list[dict[str, Any]]  # of each
 
 
-def payload(store: Store, summary: Summary) -> Payload:
-    source, contents = summary.source, _Contents(store, summary)
-    most = sample.room([result.dims for result in summary.maps])
-    data = [VERSION, source.bank, source.space, source.profile, min(most, source.items)]
-    maps = [(result.method, result.embedding, result.content, result.assessment) for result in summary.maps]
+def payload(store: Store, summary: Summary, own: room.Room) -> Payload:
+    source, results = summary.source, own.maps(summary.maps)
+    most, contents = own.items(results), _Contents(store, summary, results, own)
+    data = [VERSION, source.bank, source.space, source.profile, min(most, source.items), own.sources]
+    maps = [(result.method, result.embedding, result.content, result.assessment) for result in results]
     # While the page holds every item, their pictures and neighbours serve any other set of maps.
-    about_items = [data, maps if source.items > most else bool(maps)]
+    sampled = ["rnx_auc" in result.intervals for result in results[:1]]
+    about_items = [data, maps if source.items > most else sampled]
     items, about = _remembered(store, "report-items", about_items, contents.items)
     drawings, facts = _remembered(store, "report-maps", [data, maps], contents.maps)
-    return Payload(items, drawings, facts=facts, **about)
+    return Payload(items, drawings, results=results, facts=facts, **about)
 
 
 def _remembered(store: Store, topic: str, key: Any, make: Callable[[], tuple[Any, Any]]) -> tuple[str, Any]:
@@ -85,6 +86,8 @@ class _Contents:
 
     store: Store
     summary: Summary
+    results: list[Result]
+    own: room.Room
 
     @cached_property
     def bank(self) -> Bank:
@@ -96,7 +99,7 @@ class _Contents:
 
     @cached_property
     def assessments(self) -> list[Artifact]:
-        return [self.store.get(str(result.assessment)) for result in self.summary.maps]
+        return [self.store.get(str(result.assessment)) for result in self.results]
 
     @cached_property
     def notable(self) -> dict[str, list[tuple[int, str]]]:
@@ -105,16 +108,14 @@ class _Contents:
     @cached_property
     def chosen(self) -> sample.Sample:
         notable = np.array([item for entries in self.notable.values() for item, _ in entries], int)
-        most = sample.room([result.dims for result in self.summary.maps])
+        most = self.own.items(self.results)
         return sample.choose(self.summary.source.items, most, self.assessments, notable)
 
     def items(self) -> tuple[dict[str, Any], dict[str, Any]]:
         bank, chosen, profile = self.bank, self.chosen, self.summary.profile
         seat, in_bank = chosen.held.searchsorted, self.space.kept[chosen.held]
-        ids = bank.ids[in_bank].tolist()
-        offered = columns.described(bank, in_bank)
-        if 0 < len(in_bank) * len(columns.feature_names(bank)) <= FEATURE_VALUES:
-            offered += columns.features(bank, in_bank)
+        ids, pixels = bank.ids[in_bank].tolist(), self.own.share(room.PIXELS)
+        offered, left_out = self._columns(in_bank)
         found = {
             "total": self.summary.source.items,
             "ids": ids,
@@ -123,7 +124,7 @@ class _Contents:
             "columns": [_column(column) for column in offered],
             "drawn": _indices(seat(chosen.drawn)),
             "scored": _indices(seat(chosen.scored)),
-            "sprites": sprites.sheets(bank, in_bank) if bank.image_shape and ids else None,
+            "sprites": sprites.sheets(bank, in_bank, pixels) if bank.image_shape and ids else None,
             "notable": {
                 kind: [(int(seat(item)), caption) for item, caption in entries]
                 for kind, entries in self.notable.items()
@@ -136,10 +137,19 @@ class _Contents:
             chis = diagnostics.chi_densities(profile, self.summary.source.features)
             found["densities"] = [_line(line) for line in (diagnostics.data_density(profile), *chis)]
         named = bool(found["names"]) or len(ids) <= 100 or not all(name.isdecimal() for name in ids)
-        return found, {"drawn": len(chosen.drawn), "pictured": bool(found["sprites"]), "named": named}
+        about = {"drawn": len(chosen.drawn), "pictured": bool(found["sprites"]), "left_out": left_out}
+        return found, about | {"named": named}
+
+    def _columns(self, in_bank: np.ndarray) -> tuple[list[columns.Column], list[str]]:
+        """Those that fit, and the names of the others. Features that cannot fit are not even read."""
+        most, names = self.own.share(room.COLUMN_BYTES), columns.feature_names(self.bank)
+        readable = most // (8 * max(len(in_bank), 1))
+        offered = columns.described(self.bank, in_bank) + columns.features(self.bank, in_bank, readable)
+        kept, left_out = columns.fitting(offered, most)
+        return kept, left_out + names[readable:]
 
     def maps(self) -> tuple[list[dict[str, Any]], list[Any]]:
-        if not (results := self.summary.maps):
+        if not (results := self.results):
             return [], []
         labels = self.bank.labels
         in_bank = self.space.kept[self.chosen.held]
@@ -164,7 +174,7 @@ class _Contents:
         quality = np.where(
             np.isin(chosen.held, chosen.scored), sample.quality(assessment, items)[chosen.held], np.nan
         )
-        as_points = items**2 / 2 * len(self.assessments) <= SHEPARD_POINTS
+        as_points = items**2 / 2 * len(self.assessments) <= self.own.share(room.PAIRS)
         return {
             "dims": coordinates.shape[1],
             "coordinates": packed(coordinates),

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from nearfar.storage.runs import Result
 
@@ -28,6 +27,8 @@ def picture(coordinates: np.ndarray, groups: np.ndarray | None = None) -> Pictur
     spots, spot_of, counts = np.unique(points.view(complex).ravel(), return_inverse=True, return_counts=True)
     if counts[counts > 1].sum() < items / 2:
         return Picture(points)
+    from scipy.spatial import KDTree  # slow to import, and few maps need it
+
     flat = np.column_stack([spots.real, spots.imag])
     gap = np.median(KDTree(flat).query(flat, 2)[0][:, 1]) if len(spots) > 1 else 1.0
     offsets = _sunflowers(spot_of, counts, np.zeros(items) if groups is None else groups)

@@ -6,8 +6,6 @@ import numpy as np
 
 from nearfar.storage.artifact import Artifact
 
-MOST_ITEMS = 100_000
-MAP_BYTES = 20 * 2**20  # for the coordinates and qualities of all maps
 NEIGHBOURS = 10
 DRAWN_SHARE = 0.6  # of the room, in a sample; the rest is for neighbours
 
@@ -17,11 +15,6 @@ class Sample:
     held: np.ndarray  # rows of the space, in order
     drawn: np.ndarray  # those that are dots, shuffled, the scored first
     scored: np.ndarray  # those whose neighbours are all held, in order
-
-
-def room(dims: list[int]) -> int:
-    """How many items fit beside maps of these dimensions."""
-    return max(1000, min(MOST_ITEMS, MAP_BYTES // (4 * sum(size + 1 for size in dims) or 1)))
 
 
 def choose(items: int, most: int, assessments: list[Artifact], notable: np.ndarray) -> Sample:

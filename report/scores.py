@@ -14,6 +14,7 @@ class Score:
     title: str
     meaning: str
     higher_is_better: bool = True
+    optimised_by: str | None = None  # the method whose very aim it is
 
     def merit(self, result: Result) -> float:
         """Larger for a better map; least where the score does not apply."""
@@ -27,6 +28,7 @@ AREA = Score(
     "rnx_auc",
     "R_NX area",
     "Neighbours kept at all scales, the nearest counting most. 0 is random, 1 perfect.",
+    optimised_by="rankfit",
 )
 SPEARMAN = Score(
     "spearman", "Spearman", "Whether the pairs that are far apart in the data are so in the map."
@@ -39,9 +41,13 @@ SCORES = (
     Score("trustworthiness", "Trust", "Trustworthiness falls when the map brings strangers close together."),
     Score("continuity", "Continuity", "Falls when the map tears true neighbours apart."),
     SPEARMAN,
-    Score("stress", "Stress", "The squared error in pair distances, at the map's best scale.", False),
+    Score("stress", "Stress", "The squared error in pair distances, at the map's best scale.", False, "mds"),
     Score(
-        "procrustes", "Procrustes", "The share of variance missed by the map, turned to fit the data.", False
+        "procrustes",
+        "Procrustes",
+        "The share of variance missed by the map, turned to fit the data.",
+        False,
+        "pca",
     ),
     ACCURACY,
 )

@@ -9,7 +9,6 @@ from PIL import Image
 
 from nearfar.storage.bank import Bank
 
-PIXELS = 60_000_000  # of all thumbnails in a page; one in colour counts twice
 ACROSS = 40  # tiles, on each side of a sheet
 
 
@@ -39,10 +38,10 @@ def thumbnails(bank: Bank, items: np.ndarray) -> np.ndarray:
     return found
 
 
-def sheets(bank: Bank, items: np.ndarray) -> dict[str, Any]:
-    """The items' thumbnails in order, shrunk as far as the page's size needs."""
+def sheets(bank: Bank, items: np.ndarray, pixels: int) -> dict[str, Any]:
+    """The items' thumbnails in order, shrunk to so many pixels in all."""
     height, width, channels = thumbnails(bank, items[:1]).shape[1:]
-    scale = min(1, (PIXELS / (len(items) * height * width * (2 if channels > 1 else 1))) ** 0.5)
+    scale = min(1, (pixels / (len(items) * height * width * (2 if channels > 1 else 1))) ** 0.5)
     width, height = max(2, int(width * scale)), max(2, int(height * scale))
     quality = 85 if len(items) < 5000 else 55
     urls = []

@@ -1,12 +1,17 @@
 """What every page says of one source, from the run's record and a few attributes."""
 
 from dataclasses import dataclass
+from typing import Literal
 
+from nearfar.errors import unknown
 from nearfar.report import scores
-from nearfar.report.verdict import Finding, chance_of, verdict
+from nearfar.report.verdict import Finding, cautions, chance_of, verdict
 from nearfar.storage.artifact import Artifact
 from nearfar.storage.runs import Result, RunRecord, SourceRecord
 from nearfar.storage.store import Store
+
+_FAULTS = ("failed", "refused")
+NAMED = 6  # results before a remark; the rest are counted
 
 
 @dataclass(frozen=True)
@@ -24,11 +29,12 @@ class Summary:
 def summarise(store: Store, record: RunRecord, source: SourceRecord) -> Summary:
     results, maps = scores.ranked(record, source), scores.finished(record, source)
     present = scores.scores_of(maps)
-    # The run's own warnings may repeat a source's or a result's, after its name.
-    named = [warning for part in (*record.sources, *record.results) for warning in part.warnings]
-    warnings = [warning for warning in record.warnings if not warning.endswith(tuple(named))]
-    warnings += source.warnings
-    warnings += [f"{r.name} {_ENDS[r.status]}: {r.reason}" for r in results if r.status in _ENDS]
+    profile = store.get(source.profile) if source.profile else None
+    warnings = _general(record, "warnings") + source.warnings
+    warnings += _by_result(
+        [(r.name, f"{r.status.capitalize()}. {r.reason}") for r in results if r.status in _FAULTS]
+    )
+    warnings += cautions(profile.attrs, source.items, " ".join(warnings)) if profile else []
     warnings += _by_result([(result.name, warning) for result in results for warning in result.warnings])
     return Summary(
         source=source,
@@ -38,22 +44,47 @@ def summarise(store: Store, record: RunRecord, source: SourceRecord) -> Summary:
         leaders={score.key: scores.leaders(maps, score) for score in present},
         findings=verdict(maps, chance_of(store, maps)),
         warnings=warnings,
-        profile=store.get(source.profile) if source.profile else None,
+        profile=profile,
     )
 
 
-_ENDS = {"failed": "failed", "refused": "was refused"}
+def narrowed(records: list[RunRecord], name: str) -> list[RunRecord]:
+    """The runs that have this source, as if they had no other."""
+    found = [
+        record.model_copy(
+            update={
+                "sources": [source],
+                "results": [result for result in record.results if result.source == name],
+                "stages": [stage for stage in record.stages if stage.source == name],
+                "warnings": _general(record, "warnings"),
+                "notes": _general(record, "notes"),
+            }
+        )
+        for record in records
+        for source in record.sources
+        if source.name == name
+    ]
+    if not found:
+        raise unknown("source", name, {source.name: 0 for record in records for source in record.sources})
+    return found
+
+
+def _general(record: RunRecord, kind: Literal["warnings", "notes"]) -> list[str]:
+    """The run's own lines. The others repeat a source's or a result's, after its name."""
+    named = tuple({line for part in (*record.sources, *record.results) for line in getattr(part, kind)})
+    return [line for line in getattr(record, kind) if not line.endswith(named)]
 
 
 def decisions(record: RunRecord) -> list[str]:
     """All that was chosen automatically."""
     own = [(source.name, note) for source in record.sources for note in source.notes]
     own += [(result.name, note) for result in record.results for note in result.notes]
-    general = [note for note in record.notes if not note.endswith(tuple(text for _, text in own))]
     forms = [
-        (r.name, f"The {r.form} form was used.") for r in record.results if r.form not in (None, "exact")
+        (r.name, f"The {r.form} form was used.")
+        for r in record.results
+        if r.form not in (None, "exact", "given")
     ]
-    return general + _by_result(own + forms)
+    return _general(record, "notes") + _by_result(own + forms)
 
 
 def _by_result(remarks: list[tuple[str, str]]) -> list[str]:
@@ -61,4 +92,8 @@ def _by_result(remarks: list[tuple[str, str]]) -> list[str]:
     names: dict[str, list[str]] = {}
     for name, remark in remarks:
         names.setdefault(remark, []).append(name)
-    return [f"{', '.join(about)}: {remark}" for remark, about in names.items()]
+    return [f"{_several(about)}: {remark}" for remark, about in names.items()]
+
+
+def _several(names: list[str]) -> str:
+    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED:,} more" if names[NAMED:] else "")

@@ -1,12 +1,17 @@
 """The scores of one source's maps, in plain words."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from nearfar.report.scores import ACCURACY, AREA, SPEARMAN, Score, decimals
+from nearfar.report.scores import ACCURACY, AREA, SPEARMAN, Score, decimals, scores_of
 from nearfar.storage.runs import Result
 from nearfar.storage.store import Store
 
 NEAR_CHANCE = 0.05  # a lead over chance that is too small to build on
+CONCENTRATED = 0.1  # the deviation of pair distances over their mean; a Gaussian's in 50 dimensions
+HUBBY = 3.0  # skewness
+MANY_DUPLICATES = 0.01  # of the items
 
 
 @dataclass(frozen=True)
@@ -14,6 +19,7 @@ class Finding:
     topic: str
     headline: str
     detail: str
+    caveat: str = ""
 
 
 def chance_of(store: Store, results: list[Result]) -> float:
@@ -36,6 +42,27 @@ def verdict(results: list[Result], chance: float) -> list[Finding]:
     return [finding for finding in findings if finding]
 
 
+def cautions(profile: Mapping[str, Any], items: int, said: str) -> list[str]:
+    """What in the data's profile bears on every map, unless the run has `said` it."""
+    found = []
+    if profile["mean"] and (spread := profile["deviation"] / profile["mean"]) < CONCENTRATED:
+        found.append(
+            f"Pair distances vary by only {spread:.0%} about their mean. Near and far differ little, "
+            "so no flat map can keep the distances, and neighbours may be accidents of noise."
+        )
+    if profile["hubness"] > HUBBY:
+        found.append(
+            f"A few items are the neighbours of very many (hubness {profile['hubness']:.1f}). "
+            "A flat map has no room round them, which lowers every map's scores."
+        )
+    if profile["duplicates"] > MANY_DUPLICATES * items and "duplicate" not in said:
+        found.append(
+            f"{profile['duplicates']:,} of the {items:,} items duplicate an earlier one. "
+            "Copies are easy to keep together, which flatters every map."
+        )
+    return found
+
+
 def _contest(results: list[Result], score: Score, topic: str, what: str, chance: float) -> Finding | None:
     if not (order := _order(results, score)):
         return None
@@ -52,7 +79,31 @@ def _contest(results: list[Result], score: Score, topic: str, what: str, chance:
     detail = f"{score.title} of {best.name}: {decimals(value)}, which is {' and '.join(gaps)}."
     if pca is best and len(order) > 1:
         detail += " No other map beats PCA."
-    return Finding(topic, headline, detail + _runner_up(order, score))
+    return Finding(topic, headline, detail + _runner_up(order, score), _caveat(order, score))
+
+
+def _caveat(order: list[Result], score: Score) -> str:
+    """Why the winner's lead may flatter it."""
+    best, caveats = order[0], []
+    if best.method == score.optimised_by:
+        caveats.append(f"{best.method} optimises the {score.title} itself, so this score favours it.")
+        rival = next((result for result in order if result.method != best.method), None)
+        caveats += (
+            [f"The best other map is {rival.name}, at {decimals(score.merit(rival))}."] if rival else []
+        )
+        others = [
+            f"{other.title} {decimals(best.scores[other.key])}"
+            + (f" ({decimals(rival.scores[other.key])})" if rival and other in scores_of([rival]) else "")
+            for other in scores_of([best])
+            if other is not score
+        ]
+        beside = f", with {rival.name}'s in brackets" if rival else ""
+        caveats.append(f"The scores that {best.method} does not optimise{beside}: {', '.join(others)}.")
+    tries = [sum(result.method == method for result in order) for method in {r.method for r in order}]
+    if (own := sum(result.method == best.method for result in order)) > 1 and best.method != "given":
+        unequal = "; some methods had fewer tries" if min(tries) < own else ""
+        caveats.append(f"This is the best of {own:,} {best.method} maps, not their mean{unequal}.")
+    return " ".join(caveats)
 
 
 def _labels(results: list[Result], topic: str) -> Finding | None:

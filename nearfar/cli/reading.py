@@ -102,32 +102,39 @@ def export(run: str, name: str | None, data: bool, output: Path, store: str | No
     metavar="FOLDER",
     help="Also write one run's figures (PNG, SVG, PDF) and table (CSV, LaTeX).",
 )
+@click.option(
+    "--source", metavar="NAME", help="Only this source. The page goes to ./nearfar-runs.html, or -o."
+)
 @options.store
 @options.as_json
 def report(
-    runs: tuple[str, ...], output: Path | None, figures: Path | None, store: str | None, as_json: bool
+    runs: tuple[str, ...],
+    output: Path | None,
+    figures: Path | None,
+    source: str | None,
+    store: str | None,
+    as_json: bool,
 ) -> None:
     """Write a run's report again, or a page that compares several runs.
 
     A study's name stands for all its runs.
     """
     from nearfar.cli import printing
-    from nearfar.report.html import comparison_page, write_report
-    from nearfar.storage.runs import REPORT, find_runs
+    from nearfar.report.html import save_page, write_report
+    from nearfar.report.summary import narrowed
+    from nearfar.storage.runs import find_runs
     from nearfar.storage.store import Store
 
     opened = Store.open(store)
     records = find_runs(opened, runs or ("last",))
     if figures and len(records) > 1:
         raise BadInput("--figures takes one run.")
-    if len(records) > 1:
-        output = output or Path("nearfar-runs.html")
-        output.write_text(comparison_page(opened, records), encoding="utf-8")
+    if output or source or len(records) > 1:
+        records = narrowed(records, source) if source else records
+        page = save_page(opened, records, output or Path("nearfar-runs.html"))
     else:
         page = write_report(opened, records[0])
-        if output:
-            output.write_bytes(opened.files.read(f"runs/{records[0].run}/{REPORT}") or b"")
-    found: dict[str, object] = {"report": str(output.resolve()) if output else page}
+    found: dict[str, object] = {"report": page}
     if figures:
         from nearfar.report.paper import save_figures
 

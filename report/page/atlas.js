@@ -44,7 +44,10 @@ export function mountAtlas(root, { items, maps }, state) {
 
   function look(next) {
     view = next;
-    Plotly.relayout(plot, { "xaxis.range": range(view.x, view.width), "yaxis.range": range(view.y, view.height) });
+    Plotly.relayout(plot, {
+      "xaxis.range": range(view.x, view.width),
+      "yaxis.range": range(view.y, view.height),
+    });
     paint();
   }
 
@@ -65,7 +68,8 @@ export function mountAtlas(root, { items, maps }, state) {
 
   function itemAt(event) {
     const [x, y] = pointer(event, plot);
-    const covers = ({ left, top, width, height }) => x >= left && x <= left + width && y >= top && y <= top + height;
+    const covers = ({ left, top, width, height }) =>
+      x >= left && x <= left + width && y >= top && y <= top + height;
     let [nearest, least] = [boxes.findLast(covers)?.item ?? null, REACH];
     if (nearest !== null) return nearest;
     for (const item of items.drawn) {
@@ -111,9 +115,20 @@ export function mountAtlas(root, { items, maps }, state) {
     const hidden = { margin: { l: 0, r: 0, t: 0, b: 0 }, hovermode: false, dragmode: page.drag.value };
     const box = { width: view.width, height: view.height };
     const axes = { xaxis: axis(view.x, view.width), yaxis: axis(view.y, view.height) };
-    const config = { ...CONFIG, responsive: false, scrollZoom: true, doubleClick: false, displayModeBar: false };
+    const config = {
+      ...CONFIG,
+      responsive: false,
+      scrollZoom: true,
+      doubleClick: false,
+      displayModeBar: false,
+    };
     paint();
-    await Plotly.react(plot, [dots(items.drawn, at, style(), state.selection)], { ...hidden, ...box, ...axes }, config);
+    await Plotly.react(
+      plot,
+      [dots(items.drawn, at, style(), state.selection)],
+      { ...hidden, ...box, ...axes },
+      config,
+    );
     if (!listening) listen();
   });
   const reframe = () => {

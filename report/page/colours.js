@@ -53,10 +53,12 @@ function classKeys({ levels, codes }, items, state) {
     const mark = element("i");
     const svg = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="-1.3 -1.3 2.6 2.6"><path fill="${colour}" d="${SHAPES[shape]}"/></svg>`;
     mark.style.backgroundImage = `url("data:image/svg+xml,${encodeURIComponent(svg)}")`;
-    const onclick = () => state.set({ selection: new Set(items.drawn.filter((item) => codes[item] === code)) });
+    const onclick = () =>
+      state.set({ selection: new Set(items.drawn.filter((item) => codes[item] === code)) });
     return element("button", { title: `Select ${level}`, onclick }, mark, level);
   });
-  if (levels.length > LISTED) keys.push(`and ${count(levels.length - LISTED)} more, whose marks repeat these.`);
+  if (levels.length > LISTED)
+    keys.push(`and ${count(levels.length - LISTED)} more, whose marks repeat these.`);
   if (codes.includes(-1)) keys.push("Grey: no value.");
   return keys;
 }

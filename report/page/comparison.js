@@ -18,7 +18,12 @@ function overTime(series, { score, title }) {
     visible: index < LINES_SHOWN || "legendonly",
     hovertemplate: "%{y:.3f} in %{hovertext}",
   }));
-  return { data, xaxis: axis("Start of the run, UTC", { type: "date" }), yaxis: axis(title), showlegend: true };
+  return {
+    data,
+    xaxis: axis("Start of the run, UTC", { type: "date" }),
+    yaxis: axis(title),
+    showlegend: true,
+  };
 }
 
 for (const node of document.querySelectorAll("[data-score]")) {

@@ -10,7 +10,9 @@ const bar = (text, more) => ({ title: { text, side: "right" }, thickness: 9, out
 /** A flat array as rows of `width`, with null for an empty cell. */
 function rows(values, width, convert = (value) => value) {
   const cells = Array.from(values, convert).map((value) => (Number.isFinite(value) ? value : null));
-  return Array.from({ length: cells.length / width }, (_, row) => cells.slice(row * width, (row + 1) * width));
+  return Array.from({ length: cells.length / width }, (_, row) =>
+    cells.slice(row * width, (row + 1) * width),
+  );
 }
 
 export function mountDiagnosis(root, { maps }, state) {

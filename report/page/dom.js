@@ -8,7 +8,9 @@ export function element(tag, properties = {}, ...children) {
 
 /** The nodes marked with data-part below a root, by that name. */
 export function parts(root) {
-  return Object.fromEntries([...root.querySelectorAll("[data-part]")].map((node) => [node.dataset.part, node]));
+  return Object.fromEntries(
+    [...root.querySelectorAll("[data-part]")].map((node) => [node.dataset.part, node]),
+  );
 }
 
 /** Fill a select; its value is the index of the chosen name. */

@@ -38,7 +38,10 @@ function describe({ portrait, itemId, itemColumns }, items, item) {
   itemId.textContent = items.ids[item];
   const rows = items.columns.slice(0, COLUMNS_SHOWN).flatMap((column) => {
     const value = valueOf(column, item) ?? "";
-    return [element("dt", {}, column.name), element("dd", {}, typeof value === "number" ? brief(value) : value)];
+    return [
+      element("dt", {}, column.name),
+      element("dd", {}, typeof value === "number" ? brief(value) : value),
+    ];
   });
   itemColumns.replaceChildren(...rows);
 }
@@ -65,7 +68,8 @@ function search(text, items, state, message) {
   const wanted = text.toLowerCase();
   const has = (words) => words?.toLowerCase().includes(wanted);
   const exact = items.ids.indexOf(text);
-  const matches = exact >= 0 ? [exact] : items.drawn.filter((i) => has(items.ids[i]) || has(items.names?.[i]));
+  const matches =
+    exact >= 0 ? [exact] : items.drawn.filter((i) => has(items.ids[i]) || has(items.names?.[i]));
   const among = items.drawn.length < items.total ? " in the sample" : "";
   message.textContent = !text || matches.length === 1 ? "" : `${count(matches.length)} matches${among}`;
   if (matches.length === 1) state.set({ focus: matches[0], closeUp: true });

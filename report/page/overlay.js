@@ -69,7 +69,9 @@ export function classCentres({ levels, codes }, drawn, at) {
   const members = Map.groupBy(drawn, (item) => codes[item]);
   members.delete(-1);
   return [...members].slice(0, 100).map(([code, group]) => {
-    const [x, y] = [at.x, at.y].map((axis) => Float64Array.from(group, (i) => axis[i]).sort()[group.length >> 1]);
+    const [x, y] = [at.x, at.y].map(
+      (axis) => Float64Array.from(group, (i) => axis[i]).sort()[group.length >> 1],
+    );
     const gap = (item) => Math.hypot(at.x[item] - x, at.y[item] - y);
     return { text: levels[code], item: group.reduce((best, item) => (gap(item) < gap(best) ? item : best)) };
   });

@@ -15,7 +15,14 @@ async function mountSource(root) {
   const [items, maps, results] = ["items", "maps", "results"].map((name) => read(`${root.id}-${name}`));
   maps.forEach((map, index) => Object.assign(map, results[index]));
   const source = { items, maps };
-  const state = sharedState({ map: 0, axes: [0, 1], aligned: true, colour: 0, selection: new Set(), focus: null });
+  const state = sharedState({
+    map: 0,
+    axes: [0, 1],
+    aligned: true,
+    colour: 0,
+    selection: new Set(),
+    focus: null,
+  });
   if (items.sprites) await decodeSheets(items.sprites);
   mountNotable(root, source, state);
   mountCharts(root, source, state);
@@ -52,7 +59,7 @@ async function show(index) {
   sources.forEach((root, other) => (root.hidden = other !== index));
   tabs.forEach((tab, other) => (tab.ariaPressed = other === index));
   const root = sources[index];
-  if (!root || root.ariaBusy) return;
+  if (!root?.querySelector(":scope > script[id$='-items']") || root.ariaBusy) return;
   root.ariaBusy = true;
   await mountSource(root);
   root.ariaBusy = false;
