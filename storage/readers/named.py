@@ -2,9 +2,10 @@
 
 import hashlib
 import os
+import shutil
 import urllib.request
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from http.client import HTTPException
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from nearfar.errors import BadInput
+from nearfar.storage.readers import classic_tables
 from nearfar.storage.readers.arrays import array_items, open_plain_array, read_plain_array
 from nearfar.storage.readers.items import Items, LazyRows, as_text
 from nearfar.storage.readers.locations import WEB_TIMEOUT, File
@@ -27,13 +29,19 @@ class NamedSet:
     files: dict[str, str]  # each one's SHA-256
     unpacked: str | None = None  # a folder under NEARFAR_DATA that serves as well
     reading: dict[str, Any] = field(default_factory=dict)  # defaults for the options
+    # For a table that circulates in several layouts: its text in one form. `files` then names the
+    # layouts, the one to download first, and holds the checksum of this form.
+    tidy: Callable[[str], str] | None = None
 
 
 def _idx_files(*checksums: str) -> dict[str, str]:
-    names = [f"{part}-{what}-ubyte.gz" for what in ("images-idx3", "labels-idx1") for part in ("train", "t10k")]
+    names = [
+        f"{part}-{what}-ubyte.gz" for what in ("images-idx3", "labels-idx1") for part in ("train", "t10k")
+    ]
     return dict(zip(names, checksums, strict=True))
 
 
+_UCI = "https://archive.ics.uci.edu/ml/machine-learning-databases"
 _COIL = "https://www.cs.columbia.edu/CAVE/databases/SLAM_coil-20_coil-100"
 
 NAMED = {
@@ -69,17 +77,46 @@ NAMED = {
         {"coil-100.zip": "fcb4b8b01c0778f416d8d7a09f45082c4f7075cc74743dcddd5c44307bd4afe7"},
         "coil-100",
     ),
+    "thyroid": NamedSet(
+        f"{_UCI}/thyroid-disease",
+        "tables",
+        {"new-thyroid.data": "5ab88be4562b3e77797b4d7918393ace1c2b53f1800883b310a66d1ca57e3dc8"},
+        reading={"label": "class"},
+        tidy=classic_tables.thyroid,
+    ),
+    "glass": NamedSet(
+        f"{_UCI}/glass",
+        "tables",
+        {"glass.data": "fd387739ca07871315fb269019222c850481e64430287aabc98160fdb2e9e723"},
+        reading={"label": "class"},
+        tidy=classic_tables.glass,
+    ),
+    "fish": NamedSet(
+        "https://jse.amstat.org/datasets",
+        "tables",
+        dict.fromkeys(
+            ("fishcatch.dat.txt", "fishcatch.csv"),
+            "5a9707cd1498809ed182377454f57f641567cc39102f092c025f2c13664504b3",
+        ),
+        reading={"label": "class", "missing": "drop"},
+        tidy=classic_tables.fish,
+    ),
 }
 
 
 def data_folder() -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "nearfar")
-    return Path(os.environ.get("NEARFAR_DATA") or cache).expanduser().resolve()
+    return Path(os.environ.get("NEARFAR_DATA") or _cache_folder()).expanduser().resolve()
+
+
+def _cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "nearfar").expanduser()
 
 
 def fetch(named: NamedSet) -> list[Path]:
     """The set's folder, or its files."""
     root = data_folder()
+    if named.tidy:
+        return [_tidy_table(named, named.tidy, root / named.folder)]
     if named.unpacked and (root / named.unpacked).is_dir():
         return [root / named.unpacked]
     for name, checksum in named.files.items():
@@ -88,15 +125,46 @@ def fetch(named: NamedSet) -> list[Path]:
     return [root / named.folder / name for name in named.files]
 
 
-def _download(url: str, target: Path, checksum: str) -> None:
-    partial_file, found = target.with_name(f".{uuid.uuid4().hex}.partial"), hashlib.sha256()
+def _tidy_table(named: NamedSet, tidy: Callable[[str], str], folder: Path) -> Path:
+    """The tidy form is kept in the user's cache, since NEARFAR_DATA may be read-only."""
+    name, checksum = next(iter(named.files.items()))
+    given = next((folder / name for name in named.files if (folder / name).exists()), folder / name)
+
+    def tidied(path: Path) -> bytes:
+        try:
+            return tidy(path.read_text("utf-8")).encode()
+        except (ValueError, LookupError):
+            return b""
+
+    if not given.exists():
+        _download(
+            f"{named.url}/{name}", given, checksum, lambda path: hashlib.sha256(tidied(path)).hexdigest()
+        )
+    if hashlib.sha256(text := tidied(given)).hexdigest() != checksum:
+        raise BadInput(
+            f"{given} does not hold the expected values. Remove it, or give its path as the source."
+        )
+    target = _cache_folder() / "tidy" / f"{tidy.__name__}.csv"
+    if not target.exists() or target.read_bytes() != text:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial_file = target.with_name(f".{uuid.uuid4().hex}.partial")
+        partial_file.write_bytes(text)
+        partial_file.replace(target)
+    return target
+
+
+def _file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _download(url: str, target: Path, checksum: str, summed: Callable[[Path], str] = _file_checksum) -> None:
+    partial_file = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with urllib.request.urlopen(url, timeout=WEB_TIMEOUT) as reply, partial_file.open("wb") as out:
-            while part := reply.read(2**20):
-                found.update(part)
-                out.write(part)
-        if found.hexdigest() != checksum:
+            shutil.copyfileobj(reply, out)
+        if summed(partial_file) != checksum:
             raise BadInput(f"The download of {url} does not match its checksum, and was discarded.")
         partial_file.replace(target)
     except (OSError, HTTPException) as error:
