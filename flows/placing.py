@@ -13,8 +13,9 @@ from nearfar.dr_tasks.recipe import LANDMARKS, Recipe
 from nearfar.dr_tasks.reducers.own import own_method
 from nearfar.dr_tasks.registry import BUILT_IN, find_method
 from nearfar.flows.embeddings import read_fit
+from nearfar.flows.replay import replay
 from nearfar.flows.space_options import SpaceOptions
-from nearfar.flows.spaces import make_bank, open_space, replay
+from nearfar.flows.spaces import make_bank, open_space
 from nearfar.flows.study import Source, validated
 from nearfar.storage.artifact import Artifact
 from nearfar.storage.bank import Bank

@@ -103,7 +103,9 @@ class Bank(Listed):
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
         """Text or float values for each item, to colour a map by."""
-        return {name: self.optional(f"columns/{at}") for at, name in enumerate(self.artifact.attrs["columns"])}
+        return {
+            name: self.optional(f"columns/{at}") for at, name in enumerate(self.artifact.attrs["columns"])
+        }
 
     def thumbnails(self, items: slice | np.ndarray) -> np.ndarray | None:
         """uint8, (items, height, width, channels), at most 64 pixels a side."""
@@ -163,7 +165,9 @@ def obtain_bank(
         "image_shape": items.image_shape,
         **{"frame": None, "levels": None, "photos": False, **pictures},
     }
-    content = make_ref("rows", [VERSION, rows_identity, described, digests["ids"], digests.get("feature_names")])
+    content = make_ref(
+        "rows", [VERSION, rows_identity, described, digests["ids"], digests.get("feature_names")]
+    )
     attrs = {
         **described,
         "content": content.removeprefix("rows/"),

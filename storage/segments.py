@@ -3,13 +3,13 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import xxhash
 from cachetools import LRUCache, cached
 from scipy import sparse
-from threading import Lock
 
 from nearfar.storage.artifact import Artifact, Damaged, StoredArray, StoredSparse
 from nearfar.storage.draft import Draft
@@ -42,14 +42,13 @@ def segment_items(row_bytes: float) -> int:
 
 def obtain_segment(store: Store, identity: Any, arrays: Callable[[], Mapping[str, Any]]) -> Artifact:
     """`arrays` gives `rows`, and perhaps `thumbnails`. It is not called for a segment that exists."""
+    return store.obtain(make_ref("segments", identity), lambda draft: write_segment(draft, arrays()))[0]
 
-    def build(draft: Draft) -> dict[str, Any]:
-        found = arrays()
-        for name, values in found.items():
-            draft.write(name, values, ("item", "feature") if name == "rows" else ("item", "y", "x", "channel"))
-        return {"items": found["rows"].shape[0]}
 
-    return store.obtain(make_ref("segments", identity), build)[0]
+def write_segment(draft: Draft, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    for name, values in arrays.items():
+        draft.write(name, values, ("item", "feature") if name == "rows" else ("item", "y", "x", "channel"))
+    return {"items": arrays["rows"].shape[0]}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,93 @@
+"""An encoder turns images into vectors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.metadata import version
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from nearfar.dr_tasks.user_code import fingerprint, load_function
+from nearfar.errors import BadInput, unknown
+
+PIXELS = "pixels"
+OWN_SIDE = 224  # what large images are brought to for a user's function
+BATCH = 32
+
+
+@dataclass(frozen=True)
+class Encoder:
+    name: str
+    identity: Any  # JSON: all that decides the vectors
+    # uint8 (items, height, width, channels) to (items, features). It travels to the workers.
+    encode: Callable[[np.ndarray], Any]
+    # The resize that its own preprocessing begins with: side, the side then cut from that or 0, filter.
+    resize: tuple[int, ...] | None = None
+    # Whether it takes a bank's own values, where those are not 8-bit.
+    any_depth: bool = False
+
+    def __call__(self, pictures: np.ndarray) -> np.ndarray:
+        vectors = np.asarray(self.encode(pictures))
+        if vectors.dtype.kind not in "biuf" or vectors.ndim < 2 or len(vectors) != len(pictures):
+            raise BadInput(
+                f"The encoder {self.name} must give a row of numbers for each image. "
+                f"For {len(pictures)} images it gave {vectors.dtype} of the shape {vectors.shape}."
+            )
+        return vectors.reshape(len(pictures), -1).astype(np.result_type(vectors.dtype, np.float32))
+
+
+def find_encoder(name: str) -> Encoder | None:
+    """None for `pixels`, which leaves a bank as it is."""
+    if name.lower() == PIXELS:
+        return None
+    if name.lower() == "hog":
+        installed("skimage", "scikit-image", name)
+        return Encoder("hog", ["hog", version("scikit-image")], _hog, any_depth=True)
+    if ":" in name and "/" not in name:
+        function = load_function(name)
+        return Encoder(
+            name, ["own", fingerprint(function)], _Own(name, function), (OWN_SIDE,), any_depth=True
+        )
+    if "/" not in name:
+        error = unknown("encoder", name, [PIXELS, "hog"])
+        raise BadInput(f"{error} Or a model, such as timm/resnet18.a1_in1k, or module:function.")
+    from nearfar.dr_tasks.encoders.models import model_encoder
+
+    return model_encoder(name)
+
+
+def installed(module: str, packages: str, encoder: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise BadInput(
+            f"The encoder {encoder} needs {packages}. Install with: pip install {packages}"
+        ) from None
+
+
+def _hog(pictures: np.ndarray) -> np.ndarray:
+    """Dalal and Triggs (2005): 9 orientations, in blocks of 2x2 cells. Cells are an eighth of the image."""
+    from skimage.feature import hog
+
+    height, width = pictures.shape[1:3]
+    cell = max(height // 8, 4), max(width // 8, 4)
+    if min(height, width) < 8:
+        raise BadInput(
+            f"The encoder hog needs images of at least 8x8 pixels, and these have {width}x{height}."
+        )
+    found = [hog(one.astype(np.float32), 9, cell, (2, 2), channel_axis=2) for one in pictures]
+    return np.array(found, np.float32)
+
+
+@dataclass(frozen=True)
+class _Own:
+    name: str
+    function: Callable[[np.ndarray], Any]
+
+    def __call__(self, pictures: np.ndarray) -> Any:
+        try:
+            return self.function(pictures)
+        except Exception as error:  # the user's code may raise anything
+            raise BadInput(f"The encoder {self.name} failed: {type(error).__name__}: {error}") from None
