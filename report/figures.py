@@ -1,6 +1,6 @@
-"""Figures of a stored run. Each function draws on the axes that it is given, or on new ones, and returns them.
+"""Figures of a stored run. Each function draws on the given axes, or on new ones, and returns them.
 
-`name` is a result's name, or its method's where that is enough. `source` is needed only when a run has several.
+`name` is a result's name, or its method's where that is enough. `source` is for a run that has several.
 """
 
 from typing import Any, Literal, Protocol
@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 
 from nearfar.errors import BadInput
-from nearfar.report import diagnostics, lattice, palette, scatter
-from nearfar.report.scores import AREA, decimals, finished
+from nearfar.report import diagnostics, lattice, palette, room, scatter
+from nearfar.report.scores import AREA, decimals, finished, sized_name
 from nearfar.storage.artifact import Artifact
 from nearfar.storage.runs import Result, RunRecord, SourceRecord, embedding_of
 from nearfar.storage.spaces import StoredSpace
@@ -61,7 +61,7 @@ def plot_map(
 def plot_thumbnails(
     run: Run, name: str | None = None, ax: Axes | None = None, *, colour: str | None = None, across: int = 30
 ) -> Axes:
-    """The images at their places on the map, as many as fit without overlap at `across` to its longer side."""
+    """The images on the map, as many as fit without overlap at `across` to its longer side."""
     if across < 1:
         raise BadInput(f"across must be at least 1, not {across}.")
     placed = scatter.place(run.store, run.record, run.record.result(name), colour)
@@ -81,15 +81,15 @@ def plot_rnx(
     if curve not in ("r_nx", "q_nx", "b_nx"):
         raise BadInput(f"There is no curve {curve!r}. Choose r_nx, q_nx or b_nx.")
     results, ax = _maps(run, source), _axes(ax)
-    shown, lines = results[:_MOST_LINES], []
+    shown, lines = room.representatives(results, _MOST_LINES), []
     for number, result in enumerate(shown):
         line = diagnostics.curve(_assessment(run, result), curve)
         lines += ax.plot(line.x, line.y, color=palette.style(number)[0], linestyle=_DASHES[number // 6])
     ax.axhline(0, color="0.6", linewidth=0.6)
     ax.set(xscale="log", xlabel="K, the size of the neighbourhood", ylabel=rf"${curve[0].upper()}_{{NX}}(K)$")
     ax.margins(x=0)
-    title = AREA.title if shown == results else f"{AREA.title}: the best {len(shown)} of {len(results)}"
-    scatter.add_legend(ax, lines, [f"{decimals(AREA.merit(r))}  {r.name}" for r in shown], title)
+    title = AREA.title if shown == results else f"{AREA.title}: {len(shown)} maps of {len(results)}"
+    scatter.add_legend(ax, lines, [f"{decimals(AREA.merit(r))}  {sized_name(r)}" for r in shown], title)
     return ax
 
 

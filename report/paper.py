@@ -13,8 +13,8 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from nearfar.errors import BadInput
-from nearfar.report import figures, lattice, tables
-from nearfar.report.scores import AREA, decimals, finished
+from nearfar.report import figures, lattice, room, tables
+from nearfar.report.scores import AREA, decimals, finished, sized_name
 from nearfar.storage.bank import Bank
 from nearfar.storage.runs import Result, RunRecord, SourceRecord, embedding_of
 from nearfar.storage.spaces import StoredSpace
@@ -60,14 +60,16 @@ def save_figures(
 def gallery_url(store: Store, record: RunRecord, results: list[Result]) -> str:
     """The first few maps side by side, as a data URL."""
     image = io.BytesIO()
-    _gallery(_Run(store, record), results[:IN_NOTEBOOK]).savefig(image, format="png", dpi=90)
+    _gallery(_Run(store, record), room.representatives(results, IN_NOTEBOOK)).savefig(
+        image, format="png", dpi=90
+    )
     return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
 def _figures(run: _Run, source: SourceRecord) -> Iterator[tuple[str, Figure]]:
     if not (results := finished(run.record, source)):
         return
-    yield "maps", _gallery(run, results[:IN_GALLERY])
+    yield "maps", _gallery(run, room.representatives(results, IN_GALLERY))
     for curve in ("r_nx", "q_nx", "b_nx"):
         yield curve.replace("_", ""), _one(partial(figures.plot_rnx, run, source=source.name, curve=curve))
     yield "time", _one(partial(figures.plot_time, run, source=source.name))
@@ -75,7 +77,7 @@ def _figures(run: _Run, source: SourceRecord) -> Iterator[tuple[str, Figure]]:
         yield "distances", _one(partial(figures.plot_distances, run, results[0].name))
     pictured = Bank.open(run.store, source.bank).image_shape is not None
     across = min(60, max(8, round(1.2 * math.sqrt(source.items))))
-    for result in results:
+    for result in room.Room().maps(results):
         for kind, plot in _plots_of(run.store, result).items():
             yield f"{kind}-{result.name}", _one(partial(plot, run, result.name))
         if pictured:
@@ -115,7 +117,9 @@ def _gallery(run: _Run, results: list[Result]) -> Figure:
     for number, result in enumerate(results, 1):
         ax = figure.add_subplot(rows, across, number)
         figures.plot_map(run, result.name, ax, align=True, legend=number == across)
-        ax.set_title(f"{result.name}\n{AREA.title} {decimals(AREA.merit(result))}", size=10, parse_math=False)
+        ax.set_title(
+            f"{sized_name(result)}\n{AREA.title} {decimals(AREA.merit(result))}", size=10, parse_math=False
+        )
         ax.xaxis.label.set_size(6)
     return figure
 

@@ -36,7 +36,7 @@ class Room:
 
 
 def representatives(ranked: list[Result], most: int) -> list[Result]:
-    """Up to so many, in the same order: each method's best, then other settings, and only then other seeds."""
+    """Up to so many, in the same order: each method's best, then other settings, then other seeds."""
     of_method, of_setting, turns = Counter[str](), Counter[str](), []
     for result in ranked:
         setting = repr((result.method, result.params))

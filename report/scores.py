@@ -81,6 +81,10 @@ def leaders(results: list[Result], score: Score) -> set[str]:
     return names
 
 
+def sized_name(result: Result) -> str:
+    return result.name if result.dims == 2 else f"{result.name} ({result.dims}-D)"
+
+
 def decimals(value: float | None) -> str:
     return "" if value is None else f"{value:z.3f}"
 

@@ -4,7 +4,7 @@ import csv
 import io
 
 from nearfar.report import scores
-from nearfar.storage.runs import RunRecord
+from nearfar.storage.runs import Result, RunRecord
 
 _LATEX = str.maketrans(
     {sign: rf"\{sign}" for sign in "&%$#_{}"}
@@ -58,19 +58,23 @@ def as_latex(record: RunRecord) -> str:
         lines += [rf"\begin{{tabular}}{{l{'r' * (len(titles) - 1)}}}", r"\toprule"]
         lines += [" & ".join(title.translate(_LATEX) for title in titles) + r" \\", r"\midrule"]
         for result in results:
-            cells = [result.name.translate(_LATEX)]
-            for key, best in leaders.items():
-                cells.append(
-                    _latex_score(result.scores.get(key), result.intervals.get(key), result.name in best)
-                )
+            cells = [scores.sized_name(result).translate(_LATEX)]
+            cells += [_latex_score(result, score, result.name in leaders[score.key]) for score in present]
             lines.append(" & ".join([*cells, scores.duration(result.seconds).translate(_LATEX)]) + r" \\")
-        lines += [r"\bottomrule", r"\end{tabular}", ""]
+        lines.append(r"\bottomrule")
+        methods = {result.method for result in results}
+        if aims := [f"{s.optimised_by} optimises {s.title}" for s in present if s.optimised_by in methods]:
+            note = rf"\footnotesize $^\dagger$ {'; '.join(aims).translate(_LATEX)}."
+            lines.append(rf"\multicolumn{{{len(titles)}}}{{l}}{{{note}}} \\")
+        lines += [r"\end{tabular}", ""]
     return "\n".join(lines)
 
 
-def _latex_score(value: float | None, interval: list[float] | None, best: bool) -> str:
+def _latex_score(result: Result, score: scores.Score, best: bool) -> str:
+    value, interval = result.scores.get(score.key), result.intervals.get(score.key)
     if value is None:
         return "--"
     number = rf"\mathbf{{{scores.decimals(value)}}}" if best else scores.decimals(value)
     ends = rf"\;[{', '.join(map(scores.decimals, interval))}]" if interval else ""
-    return f"${number}{ends}$"
+    dagger = r"{}^\dagger" * (result.method == score.optimised_by)
+    return f"${dagger}{number}{ends}$"
