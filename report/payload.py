@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
-from nearfar.report import columns, diagnostics, lattice, room, sample, sprites
+from nearfar.report import columns, diagnostics, lattice, links, room, sample, sprites
 from nearfar.report.picture import picture, reference, turn
 from nearfar.report.summary import Summary
 from nearfar.storage.artifact import Artifact
@@ -19,7 +19,7 @@ from nearfar.storage.runs import Result, embedding_of
 from nearfar.storage.spaces import StoredSpace
 from nearfar.storage.store import Store
 
-VERSION = 2  # raised whenever the same artifacts would give other data
+VERSION = 3  # raised whenever the same artifacts would give other data
 HISTORY_POINTS = 400
 LISTED = 20  # hubs, outliers and duplicates
 
@@ -31,7 +31,7 @@ class Payload:
     drawn: int
     pictured: bool
     named: bool  # the ids say more than the row's number
-    left_out: list[str]  # columns
+    left_out: list[str]  # columns, and a graph's edges
     results: list[Result]  # the maps that are drawn
     facts: list[dict[str, Any]]  # of each
 
@@ -130,6 +130,11 @@ class _Contents:
                 for kind, entries in self.notable.items()
             },
         }
+        edges = links.links(bank, self.space.kept[chosen.drawn])
+        if len(edges) > self.own.share(room.LINKS):
+            left_out.append(f"the {len(edges):,} edges")
+        elif len(edges):
+            found["links"] = {"ends": _indices(seat(chosen.drawn)[edges]), "opacity": links.opacity(len(edges))}
         if self.assessments:
             nearest = sample.neighbours(self.assessments[0], "data_neighbours", chosen.scored)
             found |= {"k": nearest.shape[1], "neighbours": _indices(seat(nearest))}

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba, to_rgba_array
 from matplotlib.lines import Line2D
 from scipy.spatial import KDTree
 
 from nearfar.errors import BadInput
-from nearfar.report import columns, palette, sample, sprites
+from nearfar.report import columns, links, palette, room, sample, sprites
 from nearfar.report.picture import picture, reference, turn
 from nearfar.report.scores import finished
 from nearfar.storage.bank import Bank
@@ -100,6 +101,9 @@ def draw_dots(ax: Axes, placed: Placed, legend: bool) -> Axes:
     markers = marks[column.values] if levels else np.full(len(points), "o")
     width = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi * 72  # in points
     size, colours = float(np.clip(width**2 / 8 / len(points), 0.3, 28)), _colours(column)
+    if 0 < len(edges := links.links(placed.bank, placed.items)) <= room.LINKS:
+        pen = {"color": "0.4", "alpha": links.opacity(len(edges)), "lw": 0.4, "zorder": 0}
+        ax.add_collection(LineCollection(list(points[edges]), rasterized=len(edges) > VECTOR_DOTS, **pen))
     for marker in np.unique(markers).tolist():
         own = order[markers[order] == marker]
         ax.scatter(

@@ -125,7 +125,7 @@ export function mountAtlas(root, { items, maps }, state) {
     paint();
     await Plotly.react(
       plot,
-      [dots(items.drawn, at, style(), state.selection)],
+      traces(items, at, style(), state.selection),
       { ...hidden, ...box, ...axes },
       config,
     );
@@ -151,11 +151,24 @@ export function mountAtlas(root, { items, maps }, state) {
   new ResizeObserver(reframe).observe(plot);
 }
 
+function traces({ drawn, links }, at, style, selection) {
+  const type = scatterType(drawn.length + (links?.ends.length ?? 0) / 2);
+  const found = [...(links ? [lines(links, at)] : []), dots(drawn, at, style, selection)];
+  return found.map((trace) => ({ type, showlegend: false, ...trace }));
+}
+
+function lines({ ends, opacity }, at) {
+  // A gap after every second end parts the edges.
+  const [x, y] = [at.x, at.y].map((axis) =>
+    [...ends].flatMap((item, end) => (end % 2 ? [axis[item], null] : axis[item])),
+  );
+  return { mode: "lines", x, y, line: { color: `rgba(91, 102, 119, ${opacity})`, width: 1 } };
+}
+
 function dots(drawn, at, style, selection) {
   const styles = Array.from(drawn, style);
   const shaped = styles.some(({ shape }) => shape !== "circle");
   return {
-    type: scatterType(drawn.length),
     mode: "markers",
     x: Float64Array.from(drawn, (item) => at.x[item]),
     y: Float64Array.from(drawn, (item) => at.y[item]),

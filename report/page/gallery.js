@@ -21,7 +21,7 @@ export function mountGallery(root, { items, maps }, state) {
       const at = positions(maps[index], state.aligned);
       const view = framing(at, items.drawn, canvas.clientWidth, canvas.clientHeight, 10);
       place = (item) => onScreen(view, at, item);
-      draw(canvas, items.drawn, place, styler(chosenColumn(items, state), maps[index]), state);
+      draw(canvas, items, place, styler(chosenColumn(items, state), maps[index]), state);
     });
     state.watch(["colour", "selection", "aligned", "focus"], redraw);
     new ResizeObserver(redraw).observe(canvas);
@@ -30,8 +30,22 @@ export function mountGallery(root, { items, maps }, state) {
   });
 }
 
-function draw(canvas, drawn, place, style, { selection, focus }) {
+function drawLinks(context, { ends, opacity }, place) {
+  context.save();
+  Object.assign(context, { strokeStyle: "#5b6677", globalAlpha: opacity, lineWidth: 0.5 });
+  for (let at = 0; at < ends.length; at += 2) {
+    context.beginPath();
+    context.moveTo(...place(ends[at]));
+    context.lineTo(...place(ends[at + 1]));
+    context.stroke();
+  }
+  context.restore();
+  context.beginPath();
+}
+
+function draw(canvas, { drawn, links }, place, style, { selection, focus }) {
   const context = blank(canvas);
+  if (links) drawLinks(context, links, place);
   const radius = Math.min(Math.max(canvas.clientWidth / 4.5 / Math.sqrt(drawn.length), 0.45), 4);
   const dot = (item, { colour, shape }) => {
     const [x, y] = place(item);
