@@ -177,7 +177,7 @@ def _without_outliers(rows: Stepped, executor: Executor, names: Names, remarks: 
     if len(sample) < items:
         remarks.notes.append(f"Those medians come from {len(sample)} evenly spaced items.")
     dropped = [str(at if names.ids is None else names.ids[at]) for at in before[far][:20]]
-    listing = f": {', '.join(dropped)}{', ...' * (far.sum() > 20)}" if dropped else ""
+    listing = f": {', '.join(dropped)}{', ...' * (int(far.sum()) > 20)}" if dropped else ""
     remarks.notes.append(f"Outliers that were left out ({far.sum()} of {items}){listing}.")
     return replace(rows, kept=before[~far]) if far.any() else rows
 

@@ -1,8 +1,6 @@
 """One image file: what its header says, and its pixels in a bank's frame."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import IO, NamedTuple
@@ -55,17 +53,13 @@ class TooLarge(BadInput):
     """A picture past the limit, which is refused and never skipped."""
 
 
-@contextmanager
-def opened(stream: IO[bytes], heif: bool) -> Iterator[Image.Image]:
-    formats = _formats(heif)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of odd metadata, and of a size that is checked here
-        try:
-            yield Image.open(stream, formats=formats)
-        except Image.DecompressionBombError:
-            raise TooLarge(f"has over {MOST_PIXELS:,} pixels") from None
-        except UnidentifiedImageError:
-            raise ValueError("not a known image format") from None
+def opened(stream: IO[bytes], heif: bool) -> Image.Image:
+    try:
+        return Image.open(stream, formats=_formats(heif))
+    except Image.DecompressionBombError:
+        raise TooLarge(f"has over {MOST_PIXELS:,} pixels") from None
+    except UnidentifiedImageError:
+        raise ValueError("not a known image format") from None
 
 
 @cache
@@ -74,6 +68,7 @@ def _formats(heif: bool) -> tuple[str, ...]:
         library("pillow_heif", "pillow-heif", "HEIC images").register_heif_opener()
     if Image.MAX_IMAGE_PIXELS:
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd metadata, and of sizes that are checked here
     Image.init()
     return tuple(name for name in FORMATS if name in Image.OPEN)
 
