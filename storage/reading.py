@@ -6,7 +6,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
+from nearfar.errors import BadInput
+
 LARGEST_SIDE = 4096
+# The options that only some sources can obey.
+PARTICULAR = ("input", "label", "drop", "variable", "missing", "header", "decimal", "edges")
 
 
 class Reading(BaseModel):
@@ -25,7 +29,7 @@ class Reading(BaseModel):
     size: str | None = Field(None, description="Bring images to this size, as WIDTHxHEIGHT.")
     strict: bool = Field(False, description="Refuse unreadable items, instead of skipping them.")
     variable: str | None = Field(
-        None, description="The array, sheet, or column of texts or images to read, where there are several."
+        None, description="The array, the sheet, or the column of texts, images or edge values to read."
     )
     missing: Literal["refuse", "drop", "impute"] = Field(
         "refuse", description="For gaps in a table: refuse, drop the row, or impute the column's median."
@@ -67,3 +71,13 @@ class Reading(BaseModel):
         if self.limit and self.sample:
             raise ValueError("give limit or sample, not both")
         return self
+
+    def only(self, source: str, *usable: str) -> None:
+        """Refuse an option that would be ignored. `source` says what it is: "a.npy, an array"."""
+        for name in PARTICULAR:
+            if name in usable or (value := getattr(self, name)) == Reading.model_fields[name].default:
+                continue
+            if name == "label":
+                raise BadInput(f"There is no file {value}, and no column of that name in {source}.")
+            given = f"--{name} {value[0] if name == 'drop' else value}"
+            raise BadInput(f"{given} does not apply to {source}.")

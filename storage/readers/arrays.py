@@ -2,8 +2,8 @@
 
 import math
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
@@ -16,6 +16,9 @@ from nearfar.storage.readers.items import Items, LazyRows, row_ids
 from nearfar.storage.readers.locations import File
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
+
+Header = tuple[tuple[int, ...], bool, np.dtype]  # the shape, whether it lies by columns, and the type
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,8 @@ class _Raw:
 
 
 @contextmanager
-def _open_raw(file: File, start: int, shape: tuple[int, ...], dtype: np.dtype) -> Iterator[_Raw]:
-    with file.unpacked() as stream:
+def _open_raw(opener: Opener, start: int, shape: tuple[int, ...], dtype: np.dtype) -> Iterator[_Raw]:
+    with opener() as stream:
         yield _Raw(stream, start, shape, dtype)
 
 
@@ -51,24 +54,41 @@ def open_plain_array(file: File) -> LazyRows | np.ndarray:
     """An IDX or .npy file."""
     with file.unpacked() as stream:
         if file.suffix == ".npy":
-            version = np.lib.format.read_magic(stream)
-            read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
-            shape, by_columns, dtype = read(stream)
+            shape, by_columns, dtype = npy_header(stream)
         else:
             zeros, code, rank = struct.unpack(">HBB", stream.read(4))
             if zeros or code not in IDX_TYPES:
                 raise BadInput(f"{file.name} is not an IDX file.")
             shape, by_columns = struct.unpack(f">{rank}I", stream.read(4 * rank)), False
             dtype = np.dtype(IDX_TYPES[code])
-        if dtype.hasobject:
-            raise BadInput(f"{file.name} holds pickled objects, which are never loaded. Save a plain array.")
+        refuse_objects(dtype, file.name)
         size, start = math.prod(shape) * dtype.itemsize, stream.tell()
         if not shape or (not file.gzipped and start + size > (file.size or math.inf)):
             raise BadInput(f"{file.name} is cut short, or holds no rows: its header gives the shape {shape}.")
         file.check_expansion(size)
-        if by_columns:
-            return _Raw(stream, start, shape[::-1], dtype)[:].T
-    return LazyRows(shape, dtype, partial(_open_raw, file, start, shape, dtype), not file.gzipped)
+    return stored_rows(file.unpacked, start, (shape, by_columns, dtype), not file.gzipped)
+
+
+def npy_header(stream: IO[bytes]) -> Header:
+    first = np.lib.format.read_magic(stream) == (1, 0)
+    return (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(stream)
+
+
+def refuse_objects(dtype: np.dtype, source: str) -> None:
+    if dtype.hasobject:
+        raise BadInput(
+            f"{source} holds pickled objects, which are never loaded. "
+            "Save it after .astype(float), or .astype(str) for text."
+        )
+
+
+def stored_rows(opener: Opener, start: int, header: Header, seekable: bool) -> LazyRows | np.ndarray:
+    """An array that lies in a stream from `start`. One that lies column by column is read at once."""
+    shape, by_columns, dtype = header
+    if by_columns:
+        with _open_raw(opener, start, shape[::-1], dtype) as turned:
+            return turned[:].T
+    return LazyRows(shape, dtype, partial(_open_raw, opener, start, shape, dtype), seekable)
 
 
 def read_plain_array(file: File) -> np.ndarray:
@@ -83,15 +103,39 @@ def in_memory(rows: Any) -> Any:
 
 
 def array_items(rows: Any, source: str) -> Items:
-    """Two axes are features. Three are grey images, and four are images with 1 or 3 channels last."""
+    """Two axes are features. Three are grey images, and four are images with 1 or 3 channels, first or last."""
     shape = tuple(rows.shape)
     if rows.dtype.kind not in "biuf":
         raise BadInput(f"{source} must hold real numbers, and holds {rows.dtype}.")
     if len(shape) < 2 or 0 in shape:
         raise BadInput(f"{source} must have a row of numbers for each item, and has the shape {shape}.")
     picture = shape[2:] if len(shape) == 4 and shape[1] == 1 else shape[1:]
+    if len(shape) == 4 and shape[1] == 3 and shape[3] > 4:
+        return array_items(_channels_last(rows), source).noting("The second axis was taken for the colours.")
     picture = (*picture, 1) if len(picture) == 2 else picture
     if len(picture) == 3 and picture[2] in (1, 3):
         return Items("images", rows, row_ids(shape[0]), image_shape=picture)
     items = Items("features", sparse.csr_array(rows) if sparse.issparse(rows) else rows, row_ids(shape[0]))
     return items.noting(f"Each item's {shape[1:]} values were flattened.") if len(shape) > 2 else items
+
+
+@dataclass(frozen=True)
+class _ChannelsLast:
+    array: Any
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return np.moveaxis(np.asarray(self.array[rows]), 1, -1)
+
+
+@contextmanager
+def _open_channels_last(rows: LazyRows) -> Iterator[_ChannelsLast]:
+    with rows.open() as array:
+        yield _ChannelsLast(array)
+
+
+def _channels_last(rows: Any) -> Any:
+    """From PyTorch's (items, 3, height, width)."""
+    if not isinstance(rows, LazyRows):
+        return np.moveaxis(rows if hasattr(rows, "dask") else np.asarray(rows), 1, -1)
+    shape = (rows.shape[0], *rows.shape[2:], 3)
+    return LazyRows(shape, rows.dtype, partial(_open_channels_last, rows), rows.seekable)

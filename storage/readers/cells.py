@@ -3,11 +3,13 @@
 import csv
 import io
 import re
+import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -44,12 +46,13 @@ def decoded(data: bytes, name: str) -> str:
     return text
 
 
-def read_grid(file: File, sheet: str | None = None) -> Grid:
+def read_grid(file: File, sheet: str | None = None, blanks: bool = True) -> Grid:
+    """`blanks`: whether they may be what separates the fields."""
     if file.suffix in SPREADSHEETS:
         return _grid(_sheet_lines(file, sheet), "", file.name)
     text = decoded(file.read(), file.name).rstrip("\x1a")
     csv.field_size_limit(2**31 - 1)  # a cell may be a whole document
-    separator = _separator(text[: 2**20])
+    separator = _separator(text[: 2**20], SEPARATORS if blanks else SEPARATORS[:-1])
     return _grid(_split(text, separator), separator, file.name)
 
 
@@ -73,10 +76,10 @@ def _split(text: str, separator: str) -> Iterator[Line]:
         first = reader.line_num + 1
 
 
-def _separator(head: str) -> str:
+def _separator(head: str, separators: tuple[str, ...]) -> str:
     """Of those that split most lines, the one that leaves the most numbers. Empty for one column."""
     best, most = "", -1
-    for separator in SEPARATORS:
+    for separator in separators:
         rows = [row for _, row in islice(_split(head, separator), 60) if not row[0].startswith("# ")]
         if 2 * sum(len(row) > 1 for row in rows) <= len(rows):
             continue
@@ -111,16 +114,30 @@ def _grid(lines: Iterator[Line], separator: str, name: str) -> Grid:
     return Grid(cells, np.array(numbers), np.array(lengths), separator)
 
 
-def _sheet_lines(file: File, sheet: str | None) -> Iterator[Line]:
+def sheet_names(file: File) -> list[str]:
+    """Of the sheets that hold anything."""
+    return _used(_sheets(file))
+
+
+def _sheets(file: File) -> dict[str, Any]:
     data = io.BytesIO(file.read())
     file.check_expansion(sum(member.file_size for member in zipfile.ZipFile(data).infolist()))
-    book = library("openpyxl", "openpyxl", "a spreadsheet").load_workbook(data, read_only=True, data_only=True)
-    sheets = {one.title: one for one in book.worksheets}
-    for one in sheets.values():
+    openpyxl = library("openpyxl", "nearfar[formats]", "a spreadsheet")
+    with warnings.catch_warnings(action="ignore"):  # about styles and extensions
+        sheets = openpyxl.load_workbook(data, read_only=True, data_only=True).worksheets
+    for one in sheets:
         one.reset_dimensions()  # some writers state them wrongly
+    return {one.title: one for one in sheets}
+
+
+def _used(sheets: dict[str, Any]) -> list[str]:
+    return [name for name, one in sheets.items() if any(any(row) for row in one.values)]
+
+
+def _sheet_lines(file: File, sheet: str | None) -> Iterator[Line]:
+    sheets = _sheets(file)
     if sheet is None:
-        used = [name for name, one in sheets.items() if any(any(row) for row in one.values)]
-        if len(used) > 1:
+        if len(used := _used(sheets)) > 1:
             raise BadInput(f"{file.name} has several sheets. Choose one with --variable: {', '.join(used)}.")
         sheet = (used or list(sheets))[0]
     if sheet not in sheets:

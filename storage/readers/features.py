@@ -89,7 +89,9 @@ def feature_items(table: Table, reading: Reading, known: Known | None) -> Items:
     if blank := [titles[at] for at in empty if table.names[at] and at not in features]:
         items = items.warning(f"Left out for being empty: {listed(blank)}.")
     doubts = (_doubt(table, at, numbers[at], at in features, items.labels is None) for at in numbers)
-    return items.warning(*(doubt for at, doubt in enumerate(doubts) if doubt and at not in aside and at != ids))
+    return items.warning(
+        *(doubt for at, doubt in enumerate(doubts) if doubt and at not in aside and at != ids)
+    )
 
 
 def _repeats(values: np.ndarray) -> bool:
@@ -122,7 +124,9 @@ def _with_rows(
     if known and known.medians is not None:
         medians = known.medians
     else:
-        medians = np.array([np.median(c[ok]) if ok.any() else 0 for c, ok in zip(rows.T, ~gaps.T, strict=True)])
+        medians = np.array(
+            [np.median(c[ok]) if ok.any() else 0 for c, ok in zip(rows.T, ~gaps.T, strict=True)]
+        )
     items = replace(items, rows=rows, medians=medians)
     if not gaps.any():
         return items
@@ -143,12 +147,16 @@ def _doubt(table: Table, at: int, found: Numbers, is_feature: bool, unlabelled: 
     values = found.values[np.isfinite(found.values)]
     if not is_feature:
         if found.text.any() and len(values) > max(2, table.length / 10):
-            return f"Column {title} is not a feature: beside numbers it holds {table.text(at)[found.text][0]!r}."
+            return (
+                f"Column {title} is not a feature: beside numbers it holds {table.text(at)[found.text][0]!r}."
+            )
         return None
     if len(values) < 4 or (values != np.round(values)).any():
         return None
     steps, kinds = np.diff(values), len(np.unique(values))
-    if kinds == len(values) and (np.ptp(values) == kinds - 1 or (steps > 0).all() and np.median(steps) == 1):
+    if kinds == len(values) and (
+        np.ptp(values) == kinds - 1 or ((steps > 0).all() and np.median(steps) == 1)
+    ):
         return f"Column {title} looks like a row number, but is a feature. To leave it out: --drop {flag}"
     in_runs = at in (0, len(table.names) - 1) and 1 < kinds == np.count_nonzero(steps) + 1 <= len(values) / 5
     if name.lower() in LABEL_NAMES or (unlabelled and in_runs):

@@ -111,4 +111,6 @@ def library(module: str, package: str, purpose: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError:
-        raise BadInput(f"Reading {purpose} needs {package}. Install it with: pip install {package}") from None
+        raise BadInput(
+            f"Reading {purpose} needs {module}. Install it with: pip install '{package}'"
+        ) from None

@@ -11,7 +11,7 @@ from nearfar.storage.readers.cells import read_grid
 from nearfar.storage.readers.items import TEXT, Items, as_text, listed
 from nearfar.storage.readers.locations import File, printable
 from nearfar.storage.readers.numbers import is_number
-from nearfar.storage.readers.table import LABEL_NAMES, PARQUET, Table, grid_table, read_table
+from nearfar.storage.readers.table import LABEL_NAMES, TYPED_TABLES, Table, grid_table, read_table
 
 
 def with_labels(items: Items, values: Any, source: str) -> Items:
@@ -60,7 +60,10 @@ def places_of(ids: np.ndarray, keys: np.ndarray) -> np.ndarray:
     rows = {word: at for at, word in enumerate(words)}
     places = np.array([rows.get(name, -1) for name in wanted])
     # A list of images often has the file's name without its folder, or without its extension.
-    for shorten in (lambda name: name.rpartition("/")[2], lambda name: name.rpartition("/")[2].rsplit(".", 1)[0]):
+    for shorten in (
+        lambda name: name.rpartition("/")[2],
+        lambda name: name.rpartition("/")[2].rsplit(".", 1)[0],
+    ):
         if (places >= 0).any():
             break
         short, rows = [shorten(name) for name in wanted], {shorten(word): at for at, word in enumerate(words)}
@@ -83,7 +86,7 @@ def _key(table: Table, ids: np.ndarray) -> tuple[int | None, np.ndarray | None]:
 
 
 def _table(file: File, ids: np.ndarray) -> Table:
-    if file.suffix in PARQUET:
+    if file.suffix in TYPED_TABLES:
         return read_table(file)
     grid = read_grid(file)
     if len(grid.cells) == 1:  # all on one line

@@ -22,6 +22,7 @@ from nearfar.storage.readers.items import library
 WEB_TIMEOUT = 60  # seconds
 # A compressed file may hold this many times its size, or the floor if that is more.
 MOST_EXPANSION, EXPANSION_FLOOR = 200, 2**30
+ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup", ".zattrs")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +66,16 @@ class File:
         with self.open() as raw:
             yield gzip.GzipFile(fileobj=raw) if self.gzipped else raw  # type: ignore[misc]
 
+    @contextmanager
+    def seekable(self) -> Iterator[IO[bytes]]:
+        """For the formats that are not read from front to back."""
+        with io.BytesIO(self.read()) if self.gzipped else self.open() as stream:
+            yield stream
+
+    def head(self, size: int) -> bytes:
+        with self.unpacked() as stream:
+            return stream.read(size)
+
     def read(self) -> bytes:
         if not self.gzipped:
             with self.open() as raw:
@@ -88,7 +99,7 @@ def is_web(url: str) -> bool:
 
 def is_hidden(path: str) -> bool:
     """Within a folder or an archive: what systems and editors leave there."""
-    parts = path.split("/")
+    parts = [part for part in path.split("/") if part not in ZARR_MARKS]
     return any(part.startswith((".", "~$")) or part in ("__MACOSX", "@eaDir") for part in parts)
 
 
@@ -139,7 +150,9 @@ def files_under(url: str) -> dict[str, File]:
     """The files in a folder, or that a glob matches, by their paths from the folder."""
     with explained(url):
         if url.startswith("s3://"):
-            infos = _s3().glob(url, detail=True) if glob.has_magic(url) else _s3().find(f"{url}/", detail=True)
+            infos = (
+                _s3().glob(url, detail=True) if glob.has_magic(url) else _s3().find(f"{url}/", detail=True)
+            )
             files = [_s3_file(info) for info in infos.values() if info["type"] == "file"]
             root = _glob_root(url)
         elif Path(url).is_dir():
@@ -159,7 +172,9 @@ def printable(name: str) -> str:
     """The same name from macOS and elsewhere, with bytes that are not UTF-8 escaped."""
     if name.isascii():
         return name
-    return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace"))
+    return unicodedata.normalize(
+        "NFC", name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    )
 
 
 def _glob_root(url: str) -> str:
@@ -190,7 +205,7 @@ def _local_file(path: str) -> File | None:
 
 
 def _s3() -> Any:
-    return library("s3fs", "s3fs", "from S3").S3FileSystem(**S3_OPTIONS)
+    return library("s3fs", "nearfar[s3]", "from S3").S3FileSystem(**S3_OPTIONS)
 
 
 def _s3_file(info: dict[str, Any]) -> File:

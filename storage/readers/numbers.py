@@ -10,7 +10,9 @@ import numpy as np
 MISSING = {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "?", "-", "--", ".", "\u2013", "\u2014"}
 MISSING |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!"}
 
-_SIGNS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
+_SIGNS = str.maketrans(
+    {"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"}
+)
 _CURRENCY = re.compile(r"\s*(?:[$€£¥₹]|\b(?:USD|EUR|GBP|CHF)\b)\s*")
 _FORMS = [
     re.compile(
@@ -60,6 +62,10 @@ def is_number(cell: str) -> bool:
 
 def is_missing(cell: str) -> bool:
     return cell.lower() in MISSING
+
+
+def is_word(cell: str) -> bool:
+    return not is_missing(cell) and not is_number(cell)
 
 
 def decimal_mark(cells: np.ndarray, separator: str) -> str | None:

@@ -18,6 +18,7 @@ HEADER_WORDS = {*ID_NAMES, *LABEL_NAMES, "source", "from", "src", "node1", "samp
 TOTALS = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average|summe|gesamt):?", re.IGNORECASE)
 AMBIGUOUS = "where the mark may be decimal or group thousands. Give --decimal point or --decimal comma."
 PARQUET = (".parquet", ".pq")
+TYPED_TABLES = (*PARQUET, ".feather", ".arrow", ".jsonl", ".ndjson")
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Table:
     mark: str | None = "point"
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    files: np.ndarray | None = None  # each row's, where the table is in parts
 
     @property
     def length(self) -> int:
@@ -65,7 +67,8 @@ class Table:
     def where(self, row: int, column: int) -> str:
         line = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
         name = repr(self.names[column]) if self.names[column] else column + 1
-        return f"{self.source}, {line}, column {name}"
+        source = self.source if self.files is None or self.lines is None else self.files[row]
+        return f"{source}, {line}, column {name}"
 
     def text(self, column: int) -> np.ndarray:
         return as_text(self.columns[column])
@@ -81,7 +84,9 @@ class Table:
         for cells, problem in ((found.ambiguous, AMBIGUOUS), (found.text, f"which is not a number.{advice}")):
             if cells.any():
                 row = int(cells.argmax())
-                raise BadInput(f"{self.where(row, column)}, holds {self.columns[column][row][:60]!r}, {problem}")
+                raise BadInput(
+                    f"{self.where(row, column)}, holds {self.columns[column][row][:60]!r}, {problem}"
+                )
         return found.values
 
     def colouring(self, column: int) -> np.ndarray:
@@ -95,14 +100,27 @@ def read_table(
     file: File, header: str = "auto", decimal: str = "auto", sheet: str | None = None, usual: bool = True
 ) -> Table:
     """`usual`: whether to expect a header where the cells cannot tell."""
+    if file.suffix in TYPED_TABLES:
+        with file.seekable() as stream:
+            return frame_table(_arrow_table(stream, file).to_pandas(), file.name)
+    return grid_table(read_grid(file, sheet), file.name, header, decimal, usual)
+
+
+def _arrow_table(stream: Any, file: File) -> Any:
     if file.suffix in PARQUET:
         import pyarrow.parquet
 
-        with file.open() as stream:
-            parquet = pyarrow.parquet.ParquetFile(stream)
-            check_width(len(parquet.schema_arrow), file.name)
-            return frame_table(parquet.read().to_pandas(), file.name)
-    return grid_table(read_grid(file, sheet), file.name, header, decimal, usual)
+        parquet = pyarrow.parquet.ParquetFile(stream)
+        check_width(len(parquet.schema_arrow), file.name)
+        file.check_expansion(parquet.metadata.num_rows * parquet.metadata.num_columns)
+        return parquet.read()
+    import pyarrow.ipc
+    import pyarrow.json
+
+    if file.suffix in (".jsonl", ".ndjson"):
+        return pyarrow.json.read_json(stream, pyarrow.json.ReadOptions(block_size=2**24))
+    is_file = file.head(6) == b"ARROW1"
+    return (pyarrow.ipc.open_file if is_file else pyarrow.ipc.open_stream)(stream).read_all()
 
 
 def frame_table(frame: Any, source: str) -> Table:
@@ -146,7 +164,9 @@ def grid_table(grid: Grid, source: str, header: str, decimal: str, usual: bool =
                 f"{head.lengths[chosen]}. A value that holds the separator must be in quotes."
             )
         if top > 1:
-            notes.append(f"Line {head.lines[chosen]} names the columns; the other lines of headings were skipped.")
+            notes.append(
+                f"Line {head.lines[chosen]} names the columns; the other lines of headings were skipped."
+            )
         repeats = np.flatnonzero(body.cells[:, 0] == head.cells[chosen, 0])
         if len(repeats := repeats[(body.cells[repeats] == head.cells[chosen]).all(axis=1)]):
             notes.append(f"Repeats of the header were skipped: line {listed(body.lines[repeats])}.")
@@ -158,7 +178,9 @@ def grid_table(grid: Grid, source: str, header: str, decimal: str, usual: bool =
     used = np.flatnonzero((body.cells != "").any(axis=0) | (np.array(names, TEXT) != ""))
     columns = range(used[0], used[-1] + 1)
     mark = decimal_mark(body.cells, grid.separator) if decimal == "auto" else decimal
-    table = Table(source, [names[at] for at in columns], [body.cells[:, at] for at in columns], body.lines, mark)
+    table = Table(
+        source, [names[at] for at in columns], [body.cells[:, at] for at in columns], body.lines, mark
+    )
     return replace(table, notes=tuple(notes), warnings=tuple(warnings))
 
 
