@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
 from nearfar.errors import BadInput
 from nearfar.report import diagnostics, lattice, palette, room, scatter
@@ -32,6 +32,8 @@ __all__ = [
 
 _DASHES = ("-", "--", ":", "-.")
 _MOST_LINES = 24
+_DENSE = LinearSegmentedColormap.from_list("dense", palette.DENSE)
+_DIVERGING = LinearSegmentedColormap.from_list("diverging", palette.DIVERGING)
 
 
 class Run(Protocol):
@@ -88,6 +90,8 @@ def plot_rnx(
     ax.axhline(0, color="0.6", linewidth=0.6)
     ax.set(xscale="log", xlabel="K, the size of the neighbourhood", ylabel=rf"${curve[0].upper()}_{{NX}}(K)$")
     ax.margins(x=0)
+    if curve == "r_nx":  # it can plunge at the last few K
+        ax.set_ylim(bottom=max(ax.get_ylim()[0], -0.1))
     title = AREA.title if shown == results else f"{AREA.title}: {len(shown)} maps of {len(results)}"
     scatter.add_legend(ax, lines, [f"{decimals(AREA.merit(r))}  {sized_name(r)}" for r in shown], title)
     return ax
@@ -117,7 +121,7 @@ def plot_shepard(run: Run, name: str | None = None, ax: Axes | None = None) -> A
         ax.scatter(*points.T, s=2 if many else 10, c=palette.COLOURS[0], alpha=0.4, lw=0, rasterized=many)
     else:
         edges = found.read("shepard_data_edges"), found.read("shepard_map_edges")
-        _mesh(ax, "Pairs", *edges, found.read("shepard").T, norm=LogNorm(), cmap="viridis_r")
+        _mesh(ax, "Pairs", *edges, found.read("shepard").T, norm=LogNorm(), cmap=_DENSE)
     ax.set(xlabel="Distance in the data", ylabel="Distance in the map", xlim=(0, None), ylim=(0, None))
     return _titled(ax, result)
 
@@ -128,7 +132,7 @@ def plot_coranking(run: Run, name: str | None = None, ax: Axes | None = None) ->
     found = _assessment(run, result)
     edges, lift = found.read("coranking_edges"), diagnostics.coranking_lift(found)
     reach = 10 ** max(np.nanmax(lift), 0.3)
-    _mesh(ax, "Pairs / chance", edges, edges, 10**lift, norm=LogNorm(1 / reach, reach), cmap="RdBu")
+    _mesh(ax, "Pairs / chance", edges, edges, 10**lift, norm=LogNorm(1 / reach, reach), cmap=_DIVERGING)
     ax.set(xscale="log", yscale="log", xlabel="Rank in the map", ylabel="Rank in the data")
     ax.set(xlim=(1, edges[-1]), ylim=(edges[-1], 1), box_aspect=1)
     return _titled(ax, result)
@@ -186,7 +190,7 @@ def plot_nodes(
     if values not in meanings:
         raise BadInput(f"A SOM has no {values!r}. Choose umatrix or hits.")
     (result, embedding), ax = _som(run, name), _axes(ax)
-    _mesh(ax, meanings[values], lattice.node_values(embedding, values), cmap="viridis_r")
+    _mesh(ax, meanings[values], lattice.node_values(embedding, values), cmap=_DENSE)
     ax.set_aspect(2)  # a node is two cells wide
     ax.set_axis_off()
     return _titled(ax, result)

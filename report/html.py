@@ -15,6 +15,7 @@ from nearfar.report import palette, room, scores
 from nearfar.report.history import histories, utc
 from nearfar.report.payload import payload
 from nearfar.report.picture import reference
+from nearfar.report.provenance import study_file
 from nearfar.report.summary import decisions, summarise
 from nearfar.storage.runs import REPORT, RunRecord
 from nearfar.storage.store import Store
@@ -111,7 +112,13 @@ def _page(template: str, **values: Any) -> str:
         .render(
             modules=modules,
             plotly=_plotly(),
-            palette={"styles": styles, "ramp": palette.ramp(), "missing": palette.MISSING},
+            palette={
+                "styles": styles,
+                "ramp": palette.ramp(),
+                "missing": palette.MISSING,
+                "dense": palette.DENSE,
+                "diverging": palette.DIVERGING,
+            },
             **values,
         )
     )
@@ -142,5 +149,6 @@ def _templates() -> Environment:
         "reference": reference,
         "settings": scores.settings,
         "shell": shlex.quote,
+        "toml": study_file,
     }
     return environment

@@ -19,7 +19,7 @@ from nearfar.storage.runs import Result, embedding_of
 from nearfar.storage.spaces import StoredSpace
 from nearfar.storage.store import Store
 
-VERSION = 3  # raised whenever the same artifacts would give other data
+VERSION = 4  # raised whenever the same artifacts would give other data
 HISTORY_POINTS = 400
 LISTED = 20  # hubs, outliers and duplicates
 
@@ -134,7 +134,10 @@ class _Contents:
         if len(edges) > self.own.share(room.LINKS):
             left_out.append(f"the {len(edges):,} edges")
         elif len(edges):
-            found["links"] = {"ends": _indices(seat(chosen.drawn)[edges]), "opacity": links.opacity(len(edges))}
+            found["links"] = {
+                "ends": _indices(seat(chosen.drawn)[edges]),
+                "opacity": links.opacity(len(edges)),
+            }
         if self.assessments:
             nearest = sample.neighbours(self.assessments[0], "data_neighbours", chosen.scored)
             found |= {"k": nearest.shape[1], "neighbours": _indices(seat(nearest))}
@@ -206,10 +209,10 @@ def _notable(profile: Artifact) -> dict[str, list[tuple[int, str]]]:
     usual = np.median(remoteness) or remoteness.mean() or 1
     originals, copies = np.unique(twins[twins >= 0], return_counts=True)
     found = {
-        "hubs": [(item, str(occurrences[item])) for item in profile.read("hubs")],
-        "outliers": [(item, f"{remoteness[item] / usual:.2f}") for item in profile.read("outliers")],
+        "hubs": [(item, f"in {occurrences[item]}") for item in profile.read("hubs")],
+        "outliers": [(item, f"{remoteness[item] / usual:.2f}\u00d7") for item in profile.read("outliers")],
         "duplicates": [
-            (originals[at], str(copies[at])) for at in np.argsort(-copies, kind="stable")[:LISTED]
+            (originals[at], f"+{copies[at]}") for at in np.argsort(-copies, kind="stable")[:LISTED]
         ],
     }
     listed = min(LISTED, max(3, len(twins) // 5))

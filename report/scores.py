@@ -27,7 +27,7 @@ class Score:
 AREA = Score(
     "rnx_auc",
     "R_NX area",
-    "Neighbours kept at all scales, the nearest counting most. 0 is random, 1 perfect.",
+    "Neighbours kept at all scales, the nearest counting most: 0 is random, 1 perfect.",
     optimised_by="rankfit",
 )
 SPEARMAN = Score(

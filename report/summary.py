@@ -17,6 +17,7 @@ NAMED = 6  # results before a remark; the rest are counted
 @dataclass(frozen=True)
 class Summary:
     source: SourceRecord
+    steps: list[str]  # the encoder and the preprocessing
     results: list[Result]  # best first
     maps: list[Result]  # those that finished
     scores: list[scores.Score]
@@ -38,6 +39,7 @@ def summarise(store: Store, record: RunRecord, source: SourceRecord) -> Summary:
     warnings += _by_result([(result.name, warning) for result in results for warning in result.warnings])
     return Summary(
         source=source,
+        steps=_steps(store.get(source.space)),
         results=results,
         maps=maps,
         scores=present,
@@ -46,6 +48,11 @@ def summarise(store: Store, record: RunRecord, source: SourceRecord) -> Summary:
         warnings=warnings,
         profile=profile,
     )
+
+
+def _steps(space: Artifact) -> list[str]:
+    encoder = space.attrs.get("encoder") or "pixels"
+    return [encoder] * (encoder != "pixels") + list(space.attrs["steps"])
 
 
 def narrowed(records: list[RunRecord], name: str) -> list[RunRecord]:
@@ -77,14 +84,15 @@ def _general(record: RunRecord, kind: Literal["warnings", "notes"]) -> list[str]
 
 def decisions(record: RunRecord) -> list[str]:
     """All that was chosen automatically."""
-    own = [(source.name, note) for source in record.sources for note in source.notes]
+    lone = record.sources[0].notes if len(record.sources) == 1 else []
+    own = [(source.name, note) for source in record.sources for note in source.notes if not lone]
     own += [(result.name, note) for result in record.results for note in result.notes]
     forms = [
         (r.name, f"The {r.form} form was used.")
         for r in record.results
         if r.form not in (None, "exact", "given")
     ]
-    return _general(record, "notes") + _by_result(own + forms)
+    return _general(record, "notes") + lone + _by_result(own + forms)
 
 
 def _by_result(remarks: list[tuple[str, str]]) -> list[str]:

@@ -23,8 +23,8 @@ class Finding:
 
 
 def chance_of(store: Store, results: list[Result]) -> float:
-    """The R_NX area of a map that says nothing. It is the same for all maps of a space."""
-    return store.get(results[0].assessment).attrs["chance"] if results and results[0].assessment else 0.0
+    """The R_NX area of the better of two maps that say nothing: a random one, and one on a single spot."""
+    return max(0.0, store.get(str(results[0].assessment)).attrs["chance"]) if results else 0.0
 
 
 def verdict(results: list[Result], chance: float) -> list[Finding]:
@@ -110,7 +110,8 @@ def _labels(results: list[Result], topic: str) -> Finding | None:
     if not (order := _order(results, ACCURACY)):
         return None
     best = order[0]
-    detail = f"In {best.name}, an item's neighbours vote for its label {ACCURACY.merit(best):.1%} of the time"
+    share = round(ACCURACY.merit(best), 3)
+    detail = f"In {best.name}, an item's neighbours vote for its label {share:.1%} of the time"
     if (in_data := best.scores.get("data_label_accuracy")) is not None:
         detail += f"; in the data itself, {in_data:.1%}"
     headline = f"{best.name} best separates the labels" if len(order) > 1 else f"Labels in {best.name}"
@@ -124,7 +125,8 @@ def _order(results: list[Result], score: Score) -> list[Result]:
 
 
 def _gap(value: float, baseline: float, name: str) -> str:
-    if abs(value - baseline) < 0.0005:
+    value, baseline = round(value, 3), round(baseline, 3)  # so that the figures shown add up
+    if value == baseline:
         return f"level with {name}"
     side = "above" if value > baseline else "below"
     return f"{decimals(abs(value - baseline))} {side} {name} ({decimals(baseline)})"

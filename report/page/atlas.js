@@ -24,7 +24,7 @@ export function mountAtlas(root, { items, maps }, state) {
     const kind = page.show.value;
     boxes = [];
     if (kind === "pictures" || kind === "names") {
-      const mark = overlay.marks(kind, items, view.width);
+      const mark = overlay.marks(kind, items, view.width, page.size?.value);
       if (!(Math.abs(spaced?.scale / view.scale - 1) < 1e-6)) {
         const candidates = state.selection.size ? [...state.selection] : items.drawn;
         spaced = { scale: view.scale, shown: overlay.uncrowded(candidates, at, view.scale, mark.room) };
@@ -36,7 +36,7 @@ export function mountAtlas(root, { items, maps }, state) {
       overlay.drawClassNames(context, view, at, centres);
     }
     if (roles) {
-      const mark = overlay.marks(items.sprites ? "pictures" : "names", items, view.width);
+      const mark = overlay.marks(items.sprites ? "pictures" : "names", items, view.width, page.size?.value);
       boxes.push(...overlay.drawNeighbours(context, view, at, state.focus, roles, mark));
     }
     canvas.dataset.marks = boxes.length;
@@ -105,6 +105,7 @@ export function mountAtlas(root, { items, maps }, state) {
       spaced = null;
       paint();
     };
+    if (page.size) page.size.oninput = page.show.onchange;
     listening = true;
   }
 

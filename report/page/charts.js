@@ -36,7 +36,12 @@ function curves(maps, kind) {
     hovertemplate: "K = %{x:,}: %{y:.3f}",
   }));
   const xaxis = logAxis("K, the size of the neighbourhood", { dtick: 1 });
-  return { data, xaxis, yaxis: axis(CURVES[kind], { rangemode: "tozero" }), showlegend: true };
+  // R_NX can plunge at the last few K, where it divides by almost nothing.
+  const yaxis = axis(CURVES[kind], {
+    rangemode: "tozero",
+    autorangeoptions: { clipmin: kind === "r_nx" ? -0.1 : -1 },
+  });
+  return { data, xaxis, yaxis, showlegend: true };
 }
 
 function cost(maps) {
@@ -48,15 +53,32 @@ function cost(maps) {
     text: timed.map((index) => plain(clipped(maps[index].name, 20))),
     hovertext: names,
     mode: timed.length > 25 ? "markers" : "markers+text",
-    textposition: "top center",
     cliponaxis: false,
     marker: { size: 11, color: timed.map((index) => styleOf(index).colour) },
     hovertemplate: "%{hovertext}: %{y:.3f} in %{x:.3~r} s<extra></extra>",
   };
   const powers = trace.x.map(Math.log10);
   const range = [Math.floor(Math.min(0, ...powers) - 0.2), Math.ceil(Math.max(0, ...powers) + 0.2)];
+  trace.textposition = sides(
+    powers.map((power) => power / (range[1] - range[0])),
+    trace.y,
+  );
   const yaxis = axis("R<sub>NX</sub> area", { rangemode: "tozero" });
   return { data: [trace], xaxis: logAxis("Seconds to fit", { dtick: 1, range }), yaxis };
+}
+
+/** Where each point's name goes: on the first side that no close, earlier point has taken. */
+function sides(x, y) {
+  const chosen = [];
+  for (const at of x.keys()) {
+    const taken = chosen.filter(
+      (_, other) => Math.abs(x[at] - x[other]) < 0.14 && Math.abs(y[at] - y[other]) < 0.04,
+    );
+    chosen.push(
+      ["top center", "bottom center", "middle right"].find((side) => !taken.includes(side)) ?? "middle left",
+    );
+  }
+  return chosen;
 }
 
 function distances([data, ...chis], map) {

@@ -4,7 +4,7 @@ import { parts } from "nearfar/dom.js";
 import { axis, chart, logAxis, scatterType } from "nearfar/plots.js";
 
 const scale = (colours) => colours.map((colour, at) => [at / (colours.length - 1), colour]);
-const DENSE = scale(palette.ramp.toReversed());
+const DENSE = scale(palette.dense);
 const bar = (text, more) => ({ title: { text, side: "right" }, thickness: 9, outlinewidth: 0, ...more });
 
 /** A flat array as rows of `width`, with null for an empty cell. */
@@ -61,7 +61,7 @@ function coranking({ coranking: { edges, lift } }) {
     z: rows(lift, edges.length - 1),
     zmin: -reach,
     zmax: reach,
-    colorscale: scale(["#8c4a00", "#e69f00", "#f4f4f4", "#3d9bd6", "#04305e"]),
+    colorscale: scale(palette.diverging),
     colorbar: bar("Pairs / chance", {
       tickvals: [-4, -2, -1, 0, 1, 2, 4],
       ticktext: ["10⁻⁴", "0.01", "0.1", "1", "10", "100", "10⁴"],

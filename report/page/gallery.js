@@ -17,13 +17,22 @@ export function mountGallery(root, { items, maps }, state) {
       atlas.scrollIntoView();
     };
     let place;
+    const encircle = () => {
+      const ring = figure.querySelector(".ring");
+      ring.hidden = state.focus === null || !place;
+      if (ring.hidden) return;
+      const [x, y] = place(state.focus);
+      ring.style.translate = `${x}px ${y + canvas.offsetTop}px`;
+    };
     const redraw = whenSeen(canvas, () => {
       const at = positions(maps[index], state.aligned);
       const view = framing(at, items.drawn, canvas.clientWidth, canvas.clientHeight, 10);
       place = (item) => onScreen(view, at, item);
-      draw(canvas, items, place, styler(chosenColumn(items, state), maps[index]), state);
+      draw(canvas, items, place, styler(chosenColumn(items, state), maps[index]), state.selection);
+      encircle();
     });
-    state.watch(["colour", "selection", "aligned", "focus"], redraw);
+    state.watch(["colour", "selection", "aligned"], redraw);
+    state.watch(["focus"], encircle);
     new ResizeObserver(redraw).observe(canvas);
     figure.querySelector("button").onclick = open;
     lasso(canvas, redraw, (polygon) => state.set({ selection: inside(polygon, items, place) }));
@@ -40,10 +49,9 @@ function drawLinks(context, { ends, opacity }, place) {
     context.stroke();
   }
   context.restore();
-  context.beginPath();
 }
 
-function draw(canvas, { drawn, links }, place, style, { selection, focus }) {
+function draw(canvas, { drawn, links }, place, style, selection) {
   const context = blank(canvas);
   if (links) drawLinks(context, links, place);
   const radius = Math.min(Math.max(canvas.clientWidth / 4.5 / Math.sqrt(drawn.length), 0.45), 4);
@@ -58,10 +66,6 @@ function draw(canvas, { drawn, links }, place, style, { selection, focus }) {
   };
   for (const item of drawn) dot(item, selection.size ? FADED : style(item));
   for (const item of selection) dot(item, style(item));
-  if (focus === null) return;
-  context.lineWidth = 2;
-  context.arc(...place(focus), 7, 0, 2 * Math.PI);
-  context.stroke();
 }
 
 function lasso(canvas, cancel, finish) {

@@ -4,6 +4,7 @@ import { brief, count, element, parts } from "nearfar/dom.js";
 import { card, picture } from "nearfar/thumbnails.js";
 
 const COLUMNS_SHOWN = 30;
+const WORST_SHOWN = 15;
 
 /** The part that each neighbour plays: kept, torn away by the map, or an intruder. The item comes last. */
 export function rolesAround(items, map, item) {
@@ -24,6 +25,12 @@ export function mountInspector(root, { items, maps }, state) {
     event.preventDefault();
     search(page.query.value.trim(), items, state, page.found);
   };
+  state.watch(["map"], () => {
+    const { quality } = maps[state.map];
+    const worst = items.scored.toSorted((one, two) => quality[one] - quality[two]).slice(0, WORST_SHOWN);
+    const cardOf = (item) => card(items, item, quality[item].toFixed(2), () => state.set({ focus: item }));
+    page.worst.replaceChildren(...Array.from(worst, cardOf));
+  });
   state.watch(["focus", "map"], () => {
     page.invitation.hidden = state.focus !== null;
     page.item.hidden = state.focus === null;

@@ -8,10 +8,13 @@ const FONT = "12px system-ui, sans-serif";
 const NAME_LENGTH = 24;
 
 /** How items are shown: `size` and `paint` an item's mark, and the `room` that each is given. */
-export function marks(kind, items, width) {
+export function marks(kind, items, width, enlarged = 1) {
   if (kind === "pictures") {
     const few = items.drawn.length < 300 ? 1.4 : 1;
-    const [w, h] = tileSize(items.sprites, (width < 600 ? 22 : items.sprites.side > 32 ? 38 : 26) * few);
+    const [w, h] = tileSize(
+      items.sprites,
+      (width < 600 ? 22 : items.sprites.side > 32 ? 32 : 26) * few * enlarged,
+    );
     const paint = (context, item, x, y) => drawTile(context, items.sprites, item, x, y, w, h);
     return { size: () => [w, h], paint, room: [w + 7, h + 7], frame: 2 };
   }
