@@ -172,8 +172,10 @@ def _without_outliers(rows: Stepped, executor: Executor, names: Names, remarks: 
     low, high = np.quantile(away, [0.25, 0.75])
     far = away > (high + FENCE * (high - low) if high - low > 1e-9 * high else np.inf)
     before = np.arange(items) if rows.kept is None else rows.kept
-    rule = f"its distance from the features' medians is over {FENCE} interquartile ranges above the upper quartile"
-    remarks.notes.append(f"An item is an outlier if {rule}.")
+    remarks.notes.append(
+        "An item is an outlier if its distance from the features' medians is over "
+        f"{FENCE} interquartile ranges above the upper quartile of those distances."
+    )
     if len(sample) < items:
         remarks.notes.append(f"Those medians come from {len(sample)} evenly spaced items.")
     dropped = [str(at if names.ids is None else names.ids[at]) for at in before[far][:20]]

@@ -142,7 +142,7 @@ def _reduced(pictures: np.ndarray) -> np.ndarray:
     out = np.empty((len(pictures), size[1], size[0], channels), np.uint8)
     for at, picture in enumerate(pictures):
         image = Image.fromarray(picture if channels == 3 else picture[..., 0])
-        out[at] = np.atleast_3d(image.resize(size))
+        out[at] = np.atleast_3d(np.asarray(image.resize(size)))
     return out
 
 

@@ -90,7 +90,7 @@ def _gathered(array: Any, places: np.ndarray) -> Any:
 
 def _plain(rows: Any) -> Any:
     """Two axes, and a type that the kernels take, whichever way the file held them."""
-    dtype = {"b1": np.dtype(np.uint8), "f2": np.dtype(np.float32)}.get(rows.dtype.str[1:], rows.dtype)
+    dtype = np.dtype({"b1": "u1", "f2": "f4"}.get(rows.dtype.str[1:], rows.dtype.str))
     dtype = np.dtype(np.float64) if dtype.itemsize > 8 else dtype.newbyteorder("=")
     if not sparse.issparse(rows):
         return np.ascontiguousarray(rows, dtype).reshape(len(rows), -1)

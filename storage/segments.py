@@ -32,7 +32,7 @@ def digest(values: Any) -> str:
     if values.dtype.kind in "OUT":
         return xxhash.xxh3_128_hexdigest(json.dumps(values.tolist()).encode())
     found = xxhash.xxh3_128(f"{values.dtype.str}{values.shape}".encode())
-    found.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8))
+    found.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
     return found.hexdigest()
 
 

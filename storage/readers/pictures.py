@@ -133,7 +133,7 @@ def resized(pictures: np.ndarray, width: int, height: int) -> np.ndarray:
     out = np.empty((len(pictures), height, width, pictures.shape[3]), np.float32)
     for at, channel in np.ndindex(len(pictures), pictures.shape[3]):
         band = Image.fromarray(pictures[at, ..., channel].astype(np.float32))
-        out[at, ..., channel] = band.resize((width, height), Image.Resampling.BICUBIC)
+        out[at, ..., channel] = np.asarray(band.resize((width, height), Image.Resampling.BICUBIC))
     return _as_type(out, pictures.dtype)
 
 

@@ -73,7 +73,7 @@ def test_a_truncated_image_is_skipped_by_name_and_labels_stay_aligned(folder, st
         assert np.array_equal(bank.rows[:], np.delete(PIXELS, [1, 7], 0).reshape(10, -1))
         assert NAMES[1] in bank.warnings[0] and NAMES[7] in bank.warnings[0]
     (folder / NAMES[7]).unlink()
-    with pytest.raises(BadInput, match="img 2 .*truncated"):
+    with pytest.raises(BadInput, match=r"img 2 .*truncated"):
         bank_of(store, folder, strict=True)
 
 
