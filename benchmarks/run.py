@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 from measuring import Row
 
-SUITES = ("methods", "scores", "large", "commands", "photos", "scaling", "million")
+SUITES = ("methods", "scores", "large", "commands", "orchestration", "photos", "scaling", "million")
 PEERS = (
     "scikit-learn",
     "openTSNE",
