@@ -11,9 +11,11 @@ from nearfar.dr_tasks.executor import Executor, Threads
 from nearfar.dr_tasks.graph import Graph, width_for
 from nearfar.dr_tasks.method import Fit, Fitted, Problem, Shape
 from nearfar.dr_tasks.neighbours import neighbour_graph
+from nearfar.dr_tasks.quality.assessment import check_map
 from nearfar.dr_tasks.recipe import LANDMARKS, Recipe, make_recipe
 from nearfar.dr_tasks.registry import find_method
 from nearfar.dr_tasks.space import Space
+from nearfar.errors import BadInput
 
 # Placing may keep several arrays the size of a block's distances.
 PLACING_ARRAYS = 6
@@ -34,12 +36,28 @@ def fit_map(
     if recipe.landmarks:
         fit = fit_landmarks(recipe, space, executor)
         return place_rest(recipe, space, fit, executor)
+    if recipe.polish is not None:
+        start = _to_polish(recipe, space, executor, start)
     if k := recipe.neighbours:
         graph = (graph or neighbour_graph(space, width_for(k, space.items), executor)).cut(k)
     if "start" in recipe.needs and start is None:
         start = fit_map(start_recipe(shape_of(space, recipe.dims)), space, executor)
     fit = recipe.form.fit(Problem(space, recipe.params, recipe.dims, recipe.seed, executor, graph, start))
     return replace(fit, coordinates=_checked(fit.coordinates, (space.items, recipe.dims), recipe))
+
+
+def _to_polish(recipe: Recipe, space: Space, executor: Executor, start: Fit | None) -> Fit:
+    """A flow gives the map as the start. Without one, `polish` is the map, or a method to make it by."""
+    polish = recipe.polish if start is None else start.coordinates
+    if isinstance(polish, str):
+        if polish.startswith("embeddings/"):
+            raise BadInput(f"polish={polish} is in a store: use nearfar.compare, or give its coordinates.")
+        first = make_recipe(find_method(polish), {}, shape_of(space, recipe.dims), recipe.seed)
+        return fit_map(first, space, executor)
+    given = check_map(polish, space.items, "The map to polish")
+    if given.shape[1] != recipe.dims:
+        raise BadInput(f"The map to polish has {given.shape[1]} dimensions, and dims is {recipe.dims}.")
+    return Fit(given)
 
 
 def fit_landmarks(recipe: Recipe, space: Space, executor: Executor) -> Fit:

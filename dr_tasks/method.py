@@ -110,6 +110,7 @@ class Method(Generic[P]):
     resolve: Callable[[P, Shape], tuple[P, list[str]]] = lambda params, shape: (params, [])
     max_dims: int | None = None
     seeded: bool = True  # False when the seed does not affect the map
+    polishes: bool = False  # its parameter `polish` gives a map, which becomes the start
     landmarks: int = 3000  # how many, by default
     version: int | str = 1  # raised whenever the same input would give another map
 

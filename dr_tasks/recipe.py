@@ -43,6 +43,11 @@ class Recipe:
         return () if self.landmarks else self.form.needs
 
     @property
+    def polish(self) -> Any:
+        """The map to start from: its name, its coordinates, or None."""
+        return dict(self.params)["polish"] if self.method.polishes else None
+
+    @property
     def neighbours(self) -> int:
         return self.form.neighbours(self.params) if self.form.neighbours and not self.landmarks else 0
 
@@ -92,6 +97,12 @@ def parse_params(method: Method, given: Mapping[str, Any]) -> tuple[Params, Scal
         raise unknown(f"{method.name} form", str(scaling.form), forms)
     if scaling.landmarks and scaling.form not in (None, LANDMARKS):
         raise BadInput(f"{method.name}: landmarks={scaling.landmarks} contradicts form={scaling.form}.")
+    if (
+        method.polishes
+        and given.get("polish") is not None
+        and (scaling.landmarks or scaling.form == LANDMARKS)
+    ):
+        raise BadInput(f"{method.name}: polish improves a whole map, so it takes no landmarks.")
     return params, scaling
 
 

@@ -36,6 +36,7 @@ BUILT_IN = {
     "jse": "jse:JSE",
     "ms-sne": "multiscale:MS_SNE",
     "ms-jse": "multiscale:MS_JSE",
+    "rankfit": "rankfit:RANKFIT",
     "umap": "umap:UMAP",
     "random": "random:RANDOM",
 }

@@ -31,6 +31,7 @@ def embed(
     `method` is a name from `nearfar methods`, or your own function; `params` are its parameters.
     With `metric="precomputed"`, `x` holds dissimilarities, and NaN marks a missing one. `weights`
     weighs pairs in the stress family. Whatever was lowered or approximated is given as a warning.
+    `embed(x, "rankfit", polish=y)` improves the map `y`.
     """
     record = find_method(method)
     parse_params(record, params)

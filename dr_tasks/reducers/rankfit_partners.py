@@ -6,18 +6,19 @@ sampled equally often, which one set of landmarks would not give.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nearfar.dr_tasks.executor import Executor, row_blocks
 from nearfar.dr_tasks.graph import Graph, exact_graph
-from nearfar.dr_tasks.ordering import nearest
+from nearfar.dr_tasks.ordering import index_bits, pack
 from nearfar.dr_tasks.space import Space
 
 NEIGHBOURS = 96
 PER_OCTAVE = 16  # partners for each doubling of the rank, past the neighbours
 GROUPS = 8  # or as near to it as the bounds on a group's items allow:
-LEAST_GROUP, LARGEST_GROUP = 8192, 32768
+LEAST_GROUP, LARGEST_GROUP = 4096, 32768
 TASK_ITEMS = 2048
 
 
@@ -28,12 +29,35 @@ class Partners:
     indices: np.ndarray  # uint32, (items, columns)
     ranks: np.ndarray  # float32, (columns,)
     counts: np.ndarray  # float32, (columns,): how many items a column stands for
+    originals: np.ndarray  # for each item, the first one at distance 0, which may be itself
+
+
+class Draw(NamedTuple):
+    """The columns that one step uses."""
+
+    columns: np.ndarray  # uint32
+    ranks: np.ndarray  # float32
+    weights: np.ndarray  # float32
+
+
+def draw_columns(
+    ranks: np.ndarray, per_octave: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """One column from each of so many strata to a doubling of the rank, and the strata's sizes."""
+    strata = np.floor(per_octave * np.log2(ranks) + rng.random())
+    _, firsts, sizes = np.unique(strata, return_index=True, return_counts=True)
+    return firsts + rng.integers(sizes), sizes
 
 
 def all_partners(space: Space, executor: Executor) -> Partners:
-    indices = exact_graph(space, space.items - 1, executor).indices
+    graph = exact_graph(space, space.items - 1, executor)
     ranks = np.arange(1, space.items, dtype=np.float32)
-    return Partners(indices.view(np.uint32), ranks, np.ones_like(ranks))
+    return Partners(graph.indices.view(np.uint32), ranks, np.ones_like(ranks), _originals(graph))
+
+
+def _originals(graph: Graph) -> np.ndarray:
+    own = np.arange(len(graph.indices))
+    return np.where(graph.distances[:, 0] == 0, np.minimum(graph.indices[:, 0], own), own)
 
 
 def groups_for(items: int) -> int:
@@ -62,23 +86,32 @@ def sampled_partners(space: Space, graph: Graph, rng: np.random.Generator, execu
         for rows, group in zip(map(np.sort, rankers), map(np.sort, members), strict=True)
         for block in row_blocks(len(rows), max(TASK_ITEMS, items // (4 * groups)))
     ]
+    tasks *= bool(len(places))
     found = executor.map(_at_places, tasks, space, places, executor.block_bytes // 2)
     for (rows, _), far in zip(tasks, found, strict=True):
         indices[rows, near:] = far
     ranks = np.r_[1 : near + 1, groups * (places + 1)]
     borders = np.r_[0.5, (ranks[:-1] + ranks[1:]) / 2, items - 0.5]
-    return Partners(indices, ranks.astype(np.float32), np.diff(borders).astype(np.float32))
+    return Partners(indices, ranks.astype(np.float32), np.diff(borders).astype(np.float32), _originals(graph))
 
 
-def _at_places(task: tuple[np.ndarray, np.ndarray], space: Space, places: np.ndarray, budget: int) -> np.ndarray:
+def _at_places(
+    task: tuple[np.ndarray, np.ndarray], space: Space, places: np.ndarray, budget: int
+) -> np.ndarray:
     rows, group = task
     sampled = space.has_coordinates and space.stored is None
-    part, found = space.subset(group) if sampled else space, []
+    part = space.subset(group) if sampled else space
+    bits, keys = index_bits(len(group)), np.empty(len(group), np.uint64)
+    found = np.empty((len(rows), len(places)), np.uint64)
     for block in part.blocks(budget, len(rows)):
         items = rows[block]
-        distances = part.distances_from(space.rows[items]) if sampled else space.distances(items).take(group, 1)
-        # An item that is in the group itself goes last, past every place.
-        own = np.flatnonzero(np.isin(items, group))
-        distances[own, np.searchsorted(group, items[own])] = 2 * distances[own].max(axis=1)
-        found.append(group[nearest(distances, len(group) - 1)[0][:, places]])
-    return np.concatenate(found)
+        distances = (
+            part.distances_from(space.rows[items]) if sampled else space.distances(items).take(group, 1)
+        )
+        # An item that is in the group itself sorts first, and is passed over.
+        own = np.where(np.isin(items, group), np.searchsorted(group, items), -1).tolist()
+        for at, row in enumerate(distances):
+            pack(row, own[at], bits, keys)
+            keys.sort()
+            found[block.start + at] = keys[places + (own[at] >= 0)]
+    return group[found & np.uint64((1 << bits) - 1)]

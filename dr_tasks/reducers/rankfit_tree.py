@@ -11,24 +11,27 @@ import numpy as np
 from nearfar.dr_tasks.reducers.vector_math import f32, kernel
 
 LEAF_ITEMS = 12  # at most
+DRAWS = 1024
 
 
 class Tree(NamedTuple):
     order: np.ndarray  # uint32: the items, so that each node is a run
     runs: np.ndarray  # (nodes, 2): a node's start and stop in `order`
     boxes: np.ndarray  # float32, (nodes, 2, dims): a node's least and greatest coordinates
+    opening: float  # a cell is opened when its diagonal is at least this many times its gap to the leaf
+    draws: np.ndarray  # uniform in [0, 1): they pick the item that stands for a cell
 
 
 def leaves_for(items: int) -> int:
     return 1 << ((items - 1) // LEAF_ITEMS).bit_length()
 
 
-def build_tree(y: np.ndarray, order: np.ndarray) -> Tree:
+def build_tree(y: np.ndarray, order: np.ndarray, opening: float, rng: np.random.Generator) -> Tree:
     """`order` is rearranged in place. That of a similar map makes the work lighter."""
     nodes = 2 * leaves_for(len(y))
-    tree = Tree(order, np.zeros((nodes, 2), np.int64), np.zeros((nodes, 2, y.shape[1]), f32))
-    _split(y, np.empty(len(y), f32), *tree)
-    return tree
+    runs, boxes = np.zeros((nodes, 2), np.int64), np.zeros((nodes, 2, y.shape[1]), f32)
+    _split(y, np.empty(len(y), f32), order, runs, boxes)
+    return Tree(order, runs, boxes, float(opening), rng.random(DRAWS))
 
 
 @kernel
@@ -74,14 +77,9 @@ def _halve(items: Any, keys: Any) -> None:
 
 
 @kernel
-def seen_from(
-    leaf: int, order: Any, runs: Any, boxes: Any, opening: float, draws: Any, seen: Any, counts: Any
-) -> int:
-    """Fill in the items that a leaf sees, and how many each stands for. Returns their number.
-
-    A cell is opened when its diagonal is over `opening` times its gap to the leaf. The leaf's own
-    items come first. `draws` are uniform in [0, 1), a power of two of them.
-    """
+def seen_from(leaf: int, tree: Tree, seen: Any, counts: Any) -> int:
+    """Fill in what a leaf sees, its own items first, and how many each stands for. Returns their number."""
+    order, runs, boxes, opening, draws = tree
     found, node = runs[leaf, 1] - runs[leaf, 0], 1
     for at in range(found):
         seen[at], counts[at] = order[runs[leaf, 0] + at], 1
@@ -92,8 +90,8 @@ def seen_from(
             low, high = boxes[node, 0, axis], boxes[node, 1, axis]
             gap += max(low - boxes[leaf, 1, axis], boxes[leaf, 0, axis] - high, f32(0)) ** 2
             diagonal += (high - low) ** 2
-        if not (start <= runs[leaf, 0] < stop or opening == 0 or diagonal > opening * opening * gap):
-            draw = draws[(97 * leaf + found) & (len(draws) - 1)]
+        if diagonal < opening * opening * gap:
+            draw = draws[(97 * leaf + found) % DRAWS]
             seen[found], counts[found] = order[start + int(draw * (stop - start))], stop - start
             found += 1
         elif 2 * node < len(runs):
