@@ -66,7 +66,7 @@ def with_cells(items: Items, obs: Any, source: str, reading: Reading) -> Items:
         table, reading.model_copy(update={"label": label}), "", 0, list(range(len(table.names)))
     )
     items = replace(items, ids=cells.ids, labels=cells.labels, columns=cells.columns)
-    items = items.noting(*(note for note in cells.notes if "labels" in note))
+    items = items.warning(*cells.warnings).noting(*(note for note in cells.notes if "labels" in note))
     advice = " --label makes one of them the labels." if items.labels is None else ""
     return (
         items.noting(f"Kept for colouring: {listed(list(items.columns))}.{advice}")

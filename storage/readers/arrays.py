@@ -103,7 +103,7 @@ def in_memory(rows: Any) -> Any:
 
 
 def array_items(rows: Any, source: str) -> Items:
-    """Two axes are features. Three are grey images, and four are images with 1 or 3 channels, first or last."""
+    """Two axes are features, three are grey images, and four are images with channels first or last."""
     shape = tuple(rows.shape)
     if rows.dtype.kind not in "biuf":
         raise BadInput(f"{source} must hold real numbers, and holds {rows.dtype}.")

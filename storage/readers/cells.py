@@ -22,6 +22,7 @@ MOST_COLUMNS = 250_000
 SPREADSHEETS = (".xlsx", ".xlsm")
 # In order of preference. A space stands for any run of blanks.
 SEPARATORS = ("\t", ";", "|", ",", " ")
+_CONTROLS = re.compile("[\x01-\x08\x0e-\x19]")
 
 Line = tuple[int, list[str]]
 
@@ -41,9 +42,13 @@ def decoded(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
     found = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if found is None or "\0" in (text := str(found)):
-        raise BadInput(f"{name} is not text in UTF-8, UTF-16 or Windows-1252.")
-    return text
+    text = str(found or "")
+    head = text[: 2**16]
+    if found is None or len(_CONTROLS.findall(head)) > len(head) / 100 or head.count("\0") > len(head) / 3:
+        raise BadInput(
+            f"{name} is neither in a format that nearfar reads, nor text in UTF-8, UTF-16 or Windows-1252."
+        )
+    return text.replace("\0", "")  # exports of fixed width pad with it
 
 
 def read_grid(file: File, sheet: str | None = None, blanks: bool = True) -> Grid:
@@ -65,7 +70,7 @@ def check_width(width: int, name: str) -> None:
 
 
 def _split(text: str, separator: str) -> Iterator[Line]:
-    lines: Iterable[str] = (line[0] for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n|\Z)", text))
+    lines: Iterable[str] = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
     if separator == " ":
         lines = ("" if line.startswith(("#", "%")) else line.replace("\t", " ").strip() for line in lines)
     reader = csv.reader(lines, delimiter=separator or "\0", skipinitialspace=True)

@@ -7,9 +7,9 @@ import numpy as np
 
 from nearfar.errors import BadInput
 from nearfar.storage.readers.cells import Grid
-from nearfar.storage.readers.items import TEXT, Items, as_text
+from nearfar.storage.readers.items import TEXT, Items
 from nearfar.storage.readers.matrices import check_side
-from nearfar.storage.readers.numbers import is_number, is_word, read_numbers
+from nearfar.storage.readers.numbers import has_fractions, is_number, is_word
 from nearfar.storage.readers.table import Table, grid_table, without_margins
 
 STARTS = ("source", "from", "src", "u", "node1", "source_id", "fromnodeid", "start", "origin", "head")
@@ -55,6 +55,9 @@ def table_edges(table: Table, value_column: str | None) -> Edges:
     for at in pair:
         if (blank := table.text(at) == "").any():
             raise BadInput(f"{table.where(int(blank.argmax()), at)}, names no node.")
+    for one, other in (pair, pair[::-1]):
+        if table.numbers(one).is_numeric and re.match(r"\d+[,;]", cell := table.text(other)[-1]):
+            raise BadInput(f"{table.where(table.length - 1, other)}, holds {cell!r}. Use one separator.")
     ids, ends = _nodes(np.concatenate([table.text(at) for at in pair]))
     numeric = [at for at in places if at not in pair and table.numbers(at).is_numeric]
     value = table.require(value_column) if value_column else table.named(VALUES)
@@ -73,7 +76,7 @@ def is_edge_list(table: Table) -> bool:
     if len(table.names) not in (2, 3) or table.length < 20:
         return False
     starts, ends = (table.text(at)[:50_000] for at in (0, 1))
-    if any((table.numbers(at).values % 1 > 0).any() for at in (0, 1)):
+    if any(has_fractions(table.numbers(at).values) for at in (0, 1)):
         return False
     nodes, both = np.union1d(starts, ends), np.intersect1d(starts, ends)
     loops, pairs = (starts == ends).mean(), len(np.unique(starts + " " + ends))
@@ -109,12 +112,6 @@ def _nodes(names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if (np.strings.isdecimal(ids) & (np.strings.str_len(ids) < 19)).all():
         order = np.argsort(ids.astype(np.int64), kind="stable")
     else:
-        numbers = read_numbers(ids, "point").values
-        if (numbers % 1 == 0).all() and all(
-            re.fullmatch(r"\d+(\.0+|\.\d+[eE]\+\d+)?", name) for name in found
-        ):
-            whole, places = np.unique(numbers, return_inverse=True)  # 7.0, as a spreadsheet or savetxt has it
-            return as_text(whole), places[codes]
         from natsort import index_natsorted
 
         order = np.array(index_natsorted(found))

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearfar.errors import BadInput
 from nearfar.storage.readers.items import Items, distinct, listed, row_ids
-from nearfar.storage.readers.numbers import Numbers
+from nearfar.storage.readers.numbers import Numbers, has_fractions
 from nearfar.storage.readers.table import ID_NAMES, LABEL_NAMES, Table
 from nearfar.storage.reading import Reading
 
@@ -29,7 +29,9 @@ def id_column(table: Table, candidates: list[int]) -> int | None:
     if table.has_index:
         return 0
     for at in [*(table.named((name,)) for name in ID_NAMES), *candidates]:
-        if at is not None and len(set(words := table.text(at).tolist())) == len(words) and all(words):
+        if at is None or len(set(words := table.text(at).tolist())) < len(words) or not all(words):
+            continue
+        if table.names[at].lower() != "index" or not has_fractions(table.numbers(at).values):  # of refraction
             return at
     return None
 
@@ -48,15 +50,15 @@ def described(table: Table, reading: Reading, kind: str, ids: int | None, others
             notes.append(f"The labels are {titles[label]!r}; --label chooses others.")
     if ids is not None:
         notes.append(f"The ids are {titles[ids]!r}.")
-    return Items(
+    items = Items(
         kind,
         None,
         row_ids(table.length) if ids is None else distinct(table.text(ids)),
-        None if label is None else table.text(label),
-        {titles[at]: values for at, values in columns.items()},
+        columns={titles[at]: values for at, values in columns.items()},
         warnings=table.warnings,
         notes=tuple(notes),
     )
+    return items if label is None else items.labelled(table.text(label))
 
 
 def feature_items(table: Table, reading: Reading, known: Known | None) -> Items:
@@ -88,7 +90,8 @@ def feature_items(table: Table, reading: Reading, known: Known | None) -> Items:
         items = items.noting(f"Kept for colouring only: {listed(list(items.columns))}.")
     if blank := [titles[at] for at in empty if table.names[at] and at not in features]:
         items = items.warning(f"Left out for being empty: {listed(blank)}.")
-    doubts = (_doubt(table, at, numbers[at], at in features, items.labels is None) for at in numbers)
+    used = set(features)
+    doubts = (_doubt(table, at, numbers[at], at in used, items.labels is None) for at in numbers)
     return items.warning(
         *(doubt for at, doubt in enumerate(doubts) if doubt and at not in aside and at != ids)
     )

@@ -10,7 +10,14 @@ from nearfar.storage.readers.annotated import is_annotated, stored_annotated
 from nearfar.storage.readers.arrays import is_idx, open_plain_array
 from nearfar.storage.readers.cells import SPREADSHEETS, decoded, read_grid, sheet_names
 from nearfar.storage.readers.features import Known
-from nearfar.storage.readers.inputs import from_annotated, from_array, from_grid, from_table, from_variables
+from nearfar.storage.readers.inputs import (
+    from_annotated,
+    from_array,
+    from_grid,
+    from_table,
+    from_variables,
+    with_hints,
+)
 from nearfar.storage.readers.items import Items
 from nearfar.storage.readers.locations import ZARR_MARKS, File
 from nearfar.storage.readers.matlab import matlab_variables
@@ -124,7 +131,9 @@ def _text_file(file: File, head: bytes, reading: Reading, known: Known | None) -
     if sparse_files.is_svmlight(file, head):
         reading.only(f"{file.name}, which is in svmlight's format", *["input"] * (reading.input == "text"))
         items = sparse_files.svmlight_items(file, known)
-        return texts.count_items(items, file.name, reading.strict) if reading.input == "text" else items
+        if reading.input == "text":
+            return texts.count_items(items, file.name, reading.strict)
+        return items if known else with_hints(items, file.name)
     if file.suffix in graphs.NETWORKS:
         return graphs.network_items(graphs.read_network(file), file.name, reading)
     if reading.input == "text" and file.suffix not in DELIMITED and not (reading.variable or reading.label):

@@ -121,7 +121,7 @@ def network_items(graph: Any, source: str, reading: Reading) -> Items:
     notes = [note for note in nodes.notes if "labels" in note]
     notes += ["The labels are 'value'; --label chooses others."] if label != reading.label else []
     items = graph_items(_network_edges(graph, nodes.ids, source, reading.variable), reading.edges)
-    return replace(items, labels=nodes.labels, columns=nodes.columns).noting(*notes)
+    return replace(items, labels=nodes.labels, columns=nodes.columns).noting(*notes).warning(*nodes.warnings)
 
 
 def _network_edges(graph: Any, ids: np.ndarray, source: str, wanted: str | None) -> Edges:

@@ -15,17 +15,14 @@ from nearfar.storage.readers.features import Known, feature_items
 from nearfar.storage.readers.items import SQUARE_KINDS, Items, as_text, listed
 from nearfar.storage.readers.locations import File
 from nearfar.storage.readers.matrices import matrix_from_array, matrix_from_table, spelling
-from nearfar.storage.readers.numbers import is_word
+from nearfar.storage.readers.numbers import has_fractions, is_word
 from nearfar.storage.readers.table import Table, frame_table, grid_table
 from nearfar.storage.readers.triangles import matrix_table
 from nearfar.storage.readers.variables import Variables, choose_variable, find_variable, sides, with_vectors
 from nearfar.storage.reading import Reading
 
 MATRICES = ("dissimilarity", "similarity")
-SQUARE_HINT = (
-    "looks like a matrix of pairs, but its rows were taken as features. "
-    "If it is one, give --input dissimilarity or --input similarity."
-)
+SQUARE_HINT = "looks like a matrix of pairs. If it is one, give --input dissimilarity or --input similarity."
 MOST_INSPECTED = 2000  # the side of an array that is read only to see whether it is symmetric
 
 
@@ -48,7 +45,7 @@ def from_array(array: Any, source: str, reading: Reading, known: Known | None, *
     items = array_items(array, source)
     if reading.input == "text":
         return texts.count_items(items, source, reading.strict)
-    return items if known else _with_hints(items, source)
+    return items if known else with_hints(items, source)
 
 
 def from_variables(variables: Variables, source: str, reading: Reading, known: Known | None) -> Items:
@@ -113,21 +110,26 @@ def from_table(
         reading.only(f"{table.source}, which lists images", *usable, "variable")
         return pictures
     reading.only(f"{table.source}, which is a table of features", *usable, "missing")
-    items = feature_items(table, reading, known)
+    square = not known and reading.input == "features" and _names_match(table)
+    try:
+        items = feature_items(table, reading, known)
+    except BadInput as error:
+        raise BadInput(f"{error} {table.source} {SQUARE_HINT}") if square else error from None
     if reading.input == "text":
         return texts.count_items(items, table.source, reading.strict)
     if known:
         return items
     if edges.is_edge_list(table):
         return items.warning(f"{table.source} looks like a list of edges. If it is one, give --input graph.")
-    names = sorted(map(spelling, items.feature_names or []))
-    if (
-        len(names) == len(items.ids)
-        and table.has_index
-        and names == sorted(map(spelling, items.ids.tolist()))
-    ):
-        return items.warning(f"{table.source} {SQUARE_HINT}")
-    return _with_hints(items, table.source)
+    return items.warning(f"{table.source} {SQUARE_HINT}") if square else with_hints(items, table.source)
+
+
+def _names_match(table: Table) -> bool:
+    """Whether the first column names the other columns."""
+    if not 3 < table.length <= len(table.names) <= table.length + 2:
+        return False
+    shared = set(map(spelling, table.names[1:])) & set(map(spelling, table.text(0).tolist()))
+    return len(shared) >= table.length - 1
 
 
 def _from_variable(
@@ -180,13 +182,13 @@ def _from_matrix(table: Table, reading: Reading, known: Known | None, *used: str
     return replace(items, labels=matrix.labels, columns=matrix.columns)
 
 
-def _with_hints(items: Items, source: str) -> Items:
+def with_hints(items: Items, source: str) -> Items:
     """Features that look like something else."""
     rows, shape = items.rows, items.rows.shape
     if sparse.issparse(rows):
         if shape[0] == shape[1] and not (rows != rows.T).nnz:
             return items.warning(f"{source} is symmetric. If it is an adjacency matrix, give --input graph.")
-        if rows.nnz and rows.data.min() >= 0 and not (rows.data % 1).any():
+        if rows.nnz and rows.data.min() >= 0 and not has_fractions(rows.data):
             return items.noting("If the values are counts of words, --input text weights them by TF-IDF.")
     elif len(shape) == 2 and 3 < shape[0] == shape[1] <= MOST_INSPECTED:
         matrix = in_memory(rows)

@@ -1,5 +1,6 @@
 """What a reader gives."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -57,6 +58,27 @@ class Items:
             skipped=None,
         )
 
+    def labelled(self, values: Any) -> "Items":
+        """Labels that differ only invisibly are made equal. Those that look like slips get a warning."""
+        names, places = np.unique(as_text(values), return_inverse=True)
+        labels = [composed(name).replace("\u00a0", " ") for name in names.tolist()]
+        spellings: dict[str, set[str]] = {}
+        for label in labels:
+            spellings.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), set()).add(
+                label
+            )
+        items = replace(self, labels=np.array(labels, TEXT)[places])
+        alike = [
+            " and ".join(map(repr, sorted(found)))
+            for key, found in spellings.items()
+            if len(found) > 1 < len(key)
+        ]
+        return (
+            items.warning(f"Labels that look alike count as different: {listed(alike, 3)}.")
+            if alike
+            else items
+        )
+
     def noting(self, *notes: str) -> "Items":
         return replace(self, notes=(*self.notes, *notes))
 
@@ -87,11 +109,15 @@ def _word(value: Any) -> str:
     return "" if value is None or (isinstance(value, float) and np.isnan(value)) else str(value)
 
 
+def composed(name: str) -> str:
+    """macOS writes an accent as a character of its own."""
+    return unicodedata.normalize("NFC", name)
+
+
 def distinct(ids: np.ndarray) -> np.ndarray:
     """A repeated id gets its count: a, a (2)."""
-    names = ids.tolist()
-    if len(taken := set(names)) == len(names):
-        return ids
+    names = [composed(name) for name in ids.tolist()]
+    taken = set(names)
     counts: dict[str, int] = {}
     for at, name in enumerate(names):
         counts[name] = counts.get(name, 0) + 1

@@ -8,7 +8,7 @@ import numpy as np
 from nearfar.errors import BadInput
 from nearfar.storage.readers.arrays import is_idx, read_plain_array
 from nearfar.storage.readers.cells import read_grid
-from nearfar.storage.readers.items import TEXT, Items, as_text, listed
+from nearfar.storage.readers.items import TEXT, Items, listed
 from nearfar.storage.readers.locations import File, printable
 from nearfar.storage.readers.numbers import is_number
 from nearfar.storage.readers.table import LABEL_NAMES, TYPED_TABLES, Table, grid_table, read_table
@@ -21,7 +21,7 @@ def with_labels(items: Items, values: Any, source: str) -> Items:
         raise BadInput(f"{source} must hold one label for each item, and has the shape {array.shape}.")
     if len(array) != len(items.ids):
         raise BadInput(f"There are {len(array)} labels in {source}, but {len(items.ids)} items.")
-    return replace(items, labels=as_text(array))
+    return items.labelled(array)
 
 
 def with_label_file(items: Items, file: File) -> Items:
@@ -30,6 +30,8 @@ def with_label_file(items: Items, file: File) -> Items:
     table = _table(file, items.ids)
     others = list(range(len(table.names)))
     key, places = _key(table, items.ids)
+    if len(others) == 1 and table.length > 3 and np.array_equal(table.text(0), items.ids):
+        raise BadInput(f"{file.name} holds the items' ids, and no labels.")
     if key is not None and places is not None:
         others.remove(key)
         if (places < 0).any():
@@ -44,11 +46,23 @@ def with_label_file(items: Items, file: File) -> Items:
         places = np.arange(table.length)
         if len(others) > 1:
             items = items.warning(f"No column of {file.name} holds the items' ids, so its rows go by order.")
-    named = table.named(LABEL_NAMES)
-    label = named if named is not None and named in others else others[-1]
-    titles = table.titles
+    label, titles = _label_column(table, others), table.titles
     columns = {titles[at]: table.colouring(at)[places] for at in others if at != label}
-    return replace(items, labels=table.text(label)[places], columns={**items.columns, **columns})
+    if columns:
+        items = items.noting(
+            f"The labels are {titles[label]!r} of {file.name}; the rest is kept for colouring."
+        )
+    return replace(items, columns={**items.columns, **columns}).labelled(table.text(label)[places])
+
+
+def _label_column(table: Table, others: list[int]) -> int:
+    """The one named as labels are; else the first whose values repeat, without all being equal."""
+    kinds = {at: len(set(table.text(at).tolist())) for at in others if (table.text(at) != "").any()}
+    if not kinds:
+        raise BadInput(f"{table.source} holds no labels.")
+    if (named := table.named(LABEL_NAMES)) in kinds:
+        return named  # type: ignore[return-value]
+    return next((at for at, count in kinds.items() if 1 < count <= table.length / 2), max(kinds))
 
 
 def places_of(ids: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -89,7 +103,7 @@ def _table(file: File, ids: np.ndarray) -> Table:
     if file.suffix in TYPED_TABLES:
         return read_table(file)
     grid = read_grid(file)
-    if len(grid.cells) == 1:  # all on one line
+    if len(grid.cells) == 1 and grid.cells.shape[1] > 2:  # all on one line
         return Table(file.name, [""], [grid.cells[0]])
     table = grid_table(grid, file.name, "auto", "point", usual=False)
     key = _key(table, ids)[0]

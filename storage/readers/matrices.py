@@ -13,7 +13,7 @@ from nearfar.errors import BadInput
 from nearfar.storage.readers.arrays import in_memory, read_plain_array
 from nearfar.storage.readers.cells import read_grid
 from nearfar.storage.readers.features import Known, described, dropped
-from nearfar.storage.readers.items import TEXT, Items, distinct, listed, row_ids
+from nearfar.storage.readers.items import TEXT, Items, composed, distinct, listed, row_ids
 from nearfar.storage.readers.labels import places_of
 from nearfar.storage.readers.locations import explained, require_file
 from nearfar.storage.readers.table import TYPED_TABLES, Table, read_table
@@ -113,7 +113,7 @@ def check_side(count: int, source: str) -> None:
 
 def spelling(name: str) -> str:
     """What R leaves of a name in a header: 'Hook of Holland' is Hook.of.Holland, and 434 is X434."""
-    return re.sub(r"^x(?=\d)|\.0+$|[\W_]", "", name.casefold()) or name
+    return re.sub(r"^x(?=\d)|\.0+$|[\W_]", "", composed(name).casefold()) or name
 
 
 def _items(matrix: _Matrix, kind: str, known: Known | None) -> Items:

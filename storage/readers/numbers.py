@@ -13,6 +13,7 @@ MISSING |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!"}
 _SIGNS = str.maketrans(
     {"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"}
 )
+_SIGNS |= {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)}  # full-width forms
 _CURRENCY = re.compile(r"\s*(?:[$€£¥₹]|\b(?:USD|EUR|GBP|CHF)\b)\s*")
 _FORMS = [
     re.compile(
@@ -68,6 +69,10 @@ def is_word(cell: str) -> bool:
     return not is_missing(cell) and not is_number(cell)
 
 
+def has_fractions(values: np.ndarray) -> bool:
+    return bool((values > np.floor(values)).any())
+
+
 def decimal_mark(cells: np.ndarray, separator: str) -> str | None:
     """point or comma, by the cells that only one of them explains. None where nothing tells."""
     commas = cells[np.strings.find(cells, ",") >= 0][:20_000].tolist()
@@ -81,8 +86,11 @@ def read_numbers(cells: np.ndarray, mark: str | None) -> Numbers:
     none = np.zeros(len(cells), bool)
     # Python reads 1_2 as twelve.
     if mark == "point" and not (np.strings.find(cells, "_") >= 0).any():
-        with suppress(ValueError):
-            return Numbers(np.where(cells == "", "nan", cells).astype(np.float64), none, none)
+        for gaps in ((), ("", "NA", "?")):
+            with suppress(ValueError):
+                for gap in gaps:
+                    cells = np.where(cells == gap, "nan", cells)
+                return Numbers(cells.astype(np.float64), none, none)
     words = cells.tolist()
     point, comma = _both(words)
     mark = _evidence(point, comma) or mark

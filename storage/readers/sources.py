@@ -53,7 +53,8 @@ def read_source(source: Located, known: Known | None, data: Any = None) -> Items
     """`known`: the features, or the ids, of the map on which these items will be placed."""
     reading, files = source.reading, source.files
     if data is not None:
-        return object_items(data, reading, known)
+        with explained("the data"):
+            return object_items(data, reading, known)
     if source.url is None:
         reading.only(reading.path)
         return named.digits() if reading.path.lower() == "digits" else generate(reading.path)

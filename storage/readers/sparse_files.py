@@ -14,6 +14,7 @@ from nearfar.storage.readers.cells import MOST_COLUMNS
 from nearfar.storage.readers.features import Known
 from nearfar.storage.readers.items import Items, as_text
 from nearfar.storage.readers.locations import File
+from nearfar.storage.readers.numbers import has_fractions
 
 SVMLIGHT = (".svmlight", ".svm", ".libsvm")
 _SVMLIGHT_LINE = re.compile(rb"[-+\d.e]+([ \t]+qid:\d+)?([ \t]+\d+:[-+\d.eE]+){2}")
@@ -57,6 +58,6 @@ def svmlight_items(file: File, known: Known | None) -> Items:
         matrix.resize((matrix.shape[0], stop))
     items = array_items(matrix[:, first:], file.name).warning(*warnings)
     names = np.arange(first, stop).astype(str).tolist() if stop <= MOST_COLUMNS else None
-    if (classes % 1).any():  # the targets of a regression
+    if has_fractions(classes):  # the targets of a regression
         return replace(items, columns={"target": classes}, feature_names=names)
     return replace(items, labels=as_text(classes) if np.ptp(classes) else None, feature_names=names)

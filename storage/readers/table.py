@@ -10,12 +10,21 @@ from nearfar.errors import BadInput, unknown
 from nearfar.storage.readers.cells import Grid, check_width, read_grid
 from nearfar.storage.readers.items import TEXT, as_text, distinct, listed
 from nearfar.storage.readers.locations import File
-from nearfar.storage.readers.numbers import Numbers, decimal_mark, is_missing, is_number, read_numbers
+from nearfar.storage.readers.numbers import (
+    Numbers,
+    decimal_mark,
+    has_fractions,
+    is_missing,
+    is_number,
+    read_numbers,
+)
 
 ID_NAMES = ("id", "ids", "rownames", "row.names", "row_id", "index", "name", "node", "unnamed: 0")
 LABEL_NAMES = ("label", "labels", "class", "classes", "target", "category", "group", "cluster")
 HEADER_WORDS = {*ID_NAMES, *LABEL_NAMES, "source", "from", "src", "node1", "sample", "text", "path", "file"}
 TOTALS = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average|summe|gesamt):?", re.IGNORECASE)
+WHOLE = re.compile(r"(-?\d{1,15}(\.0+|\.\d+[eE]\+0\d)?)?", re.ASCII)
+RULE = re.compile(r"[-\u2013\u2014=:_]*")  # under a header; also stands for no unit
 AMBIGUOUS = "where the mark may be decimal or group thousands. Give --decimal point or --decimal comma."
 PARQUET = (".parquet", ".pq")
 TYPED_TABLES = (*PARQUET, ".feather", ".arrow", ".jsonl", ".ndjson")
@@ -31,6 +40,7 @@ class Table:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     files: np.ndarray | None = None  # each row's, where the table is in parts
+    categories: frozenset[int] = frozenset()  # the columns that are text by their type, whatever they spell
 
     @property
     def length(self) -> int:
@@ -71,10 +81,19 @@ class Table:
         return f"{source}, {line}, column {name}"
 
     def text(self, column: int) -> np.ndarray:
-        return as_text(self.columns[column])
+        """Whole numbers are plain, also where a spreadsheet or numpy.savetxt wrote 7.0 or 7.00e+00."""
+        cells = as_text(self.columns[column])
+        if not any("." in cell for cell in cells[:20].tolist()) or not all(
+            map(WHOLE.fullmatch, cells.tolist())
+        ):
+            return cells
+        values = read_numbers(cells, "point").values
+        return cells if has_fractions(values) else as_text(values)
 
     def numbers(self, column: int) -> Numbers:
         values = self.columns[column]
+        if column in self.categories:
+            return Numbers(np.full(len(values), np.nan), values != "", np.zeros(len(values), bool))
         if values.dtype.kind == "T":
             return read_numbers(values, self.mark)
         return Numbers(values.astype(np.float64), *np.zeros((2, len(values)), bool))
@@ -127,21 +146,40 @@ def frame_table(frame: Any, source: str) -> Table:
     """From a pandas data frame. A column of equally long vectors becomes as many columns."""
     import pandas as pd
 
-    names, columns = [], []
+    check_width(len(frame.columns), source)
+    names: list[str] = []
+    columns, categories = [], set()
     if frame.index.name or not frame.index.equals(pd.RangeIndex(len(frame))):
         names, columns = [""], [as_text(frame.index.to_flat_index().to_numpy(object))]
     for name, values in frame.infer_objects().items():
-        if values.dtype.kind in "biuf":
-            found = {str(name): values.to_numpy(np.float64, na_value=np.nan) if values.hasnans else values}
-        elif len(values) and isinstance(values.iloc[0], np.ndarray) and values.iloc[0].dtype.kind in "iuf":
-            found = {f"{name}[{at}]": part for at, part in enumerate(np.stack(values.tolist()).T)}
-        else:
-            found = {str(name): as_text(values.astype(object).where(values.notna(), "").to_numpy())}
+        found = _frame_columns(str(name), values)
+        categories |= {len(names)} if isinstance(values.dtype, pd.CategoricalDtype) else set()
         names += found
-        columns += [np.asarray(v, getattr(v.dtype, "numpy_dtype", None)) for v in found.values()]
-    if not columns:
-        raise BadInput(f"{source} has no columns.")
-    return Table(source, names, columns)
+        columns += found.values()
+    if not columns or not len(frame):
+        raise BadInput(f"{source} is empty.")
+    if names[0] == "Unnamed: 0":  # an index that pandas wrote and read again
+        names[0] = ""
+    return Table(source, names, columns, categories=frozenset(categories))
+
+
+def _frame_columns(name: str, values: Any) -> dict[str, np.ndarray]:
+    if values.dtype.kind in "biuf":
+        dtype = np.float64 if values.hasnans else getattr(values.dtype, "numpy_dtype", None)
+        return {name: values.to_numpy(dtype, **({"na_value": np.nan} if values.hasnans else {}))}
+    present = values.dropna()
+    first = present.iloc[0] if len(present) else None
+    if (
+        not isinstance(first, np.ndarray | list)
+        or np.asarray(first).dtype.kind not in "iuf"
+        or not len(first)
+    ):
+        return {name: as_text(values.astype(object).where(values.notna(), "").to_numpy())}
+    if len(set(map(len, present))) > 1:
+        return {name: as_text(values.map(str).to_numpy())}
+    vectors = np.full((len(values), np.size(first)), np.nan)
+    vectors[values.notna().to_numpy()] = np.stack(present.tolist()).reshape(len(present), -1)
+    return {f"{name}[{at}]": part for at, part in enumerate(vectors.T)}
 
 
 def grid_table(grid: Grid, source: str, header: str, decimal: str, usual: bool = True) -> Table:
@@ -162,6 +200,10 @@ def grid_table(grid: Grid, source: str, header: str, decimal: str, usual: bool =
             raise BadInput(
                 f"{source}, line {body.lines[at]}, has {body.lengths[at]} fields, and the header has "
                 f"{head.lengths[chosen]}. A value that holds the separator must be in quotes."
+            )
+        if header == "auto" and 2 * sum(map(is_number, names)) > len(names):
+            notes.append(
+                "The numbers in the first row were taken for the columns' names. If not: --header no"
             )
         if top > 1:
             notes.append(
@@ -213,14 +255,17 @@ def _header_rows(cells: np.ndarray, usual: bool) -> int:
     numeric = number[rest].sum(axis=0) > text[rest].sum(axis=0)
     if text[0, numeric].sum() > number[0, numeric].sum():
         wordy = text[:, numeric].sum(axis=1) > number[:, numeric].sum(axis=1)
-        return 2 if len(cells) > 2 and wordy[1] and not number[1].any() else 1
+        if len(cells) <= 2 or number[1].any():
+            return 1
+        return 2 if wordy[1] or all(map(RULE.fullmatch, cells[1].tolist())) else 1
     first, below = cells[0].tolist(), cells[1:]
     own = [name for name, column in zip(first, below.T, strict=True) if name not in column.tolist()]
     if any(name.lower() in HEADER_WORDS for name in own):
         return 1
     if not first[0] and len(below) and (below[:, 0] != "").all() and all(first[1:]):
         # An empty corner, unless it is a gap in a column of measurements.
-        return int(not numeric[0] or _is_axis(below[:, 0]) or _is_axis(cells[0, 1:]))
+        square = sorted(first[1:]) == sorted(below[:, 0].tolist()) or first[1:60] == below[:, 0].tolist()
+        return int(not numeric[0] or square or _is_axis(below[:, 0]) or _is_axis(cells[0, 1:]))
     if not numeric.any():
         return int(usual and len(own) == len(first) and not any(re.search(r"\.\w{3,4}$", n) for n in first))
     # Columns are often named by numbers: 0, 1, 2 from pandas, or years, or wavelengths.
@@ -230,9 +275,13 @@ def _header_rows(cells: np.ndarray, usual: bool) -> int:
 
 
 def _is_axis(cells: np.ndarray) -> bool:
-    """Whether these are numbers that rise in equal steps."""
-    steps = np.diff(read_numbers(cells, "point").values)
-    return bool(len(steps) and steps[0] > 0 and np.allclose(steps, steps[0]))
+    """Whether these are numbers that rise in equal steps, or are years or a long scale in order."""
+    values = read_numbers(cells, "point").values
+    if not len(steps := np.diff(values)):
+        return False
+    ordered = (steps > 0).all() or (steps < 0).all()
+    years = ((values >= 1900) & (values < 2100)).all() and not has_fractions(values)
+    return bool((ordered and (years or len(steps) >= 11)) or (steps[0] > 0 and np.allclose(steps, steps[0])))
 
 
 def _is_long_axis(cells: np.ndarray) -> bool:

@@ -7,8 +7,8 @@ import numpy as np
 from nearfar.errors import BadInput
 from nearfar.storage.readers.cells import Grid
 from nearfar.storage.readers.items import TEXT, listed
-from nearfar.storage.readers.numbers import decimal_mark, is_number, is_word, read_numbers
-from nearfar.storage.readers.table import TOTALS, Table, without_margins
+from nearfar.storage.readers.numbers import decimal_mark, has_fractions, is_number, is_word, read_numbers
+from nearfar.storage.readers.table import RULE, TOTALS, Table, without_margins
 
 TOP = 20  # the lines among which the header is sought
 
@@ -25,12 +25,11 @@ def matrix_table(
     grid = _triangle_lines(grid) if ragged else without_margins(grid)[0]
     used = np.flatnonzero((grid.cells != "").any(axis=0))
     grid = replace(grid, cells=grid.cells[:, used[0] : used[-1] + 1])
+    grid = grid if ragged else _names_first(grid)
     top = _header_line(grid.cells, source, header, known)
     head, body = (None, grid) if top is None else (grid.cells[top], grid.take(slice(top + 1, None)))
-    while (
-        len(body.cells) > 1 and sum(map(is_word, body.cells[0, :200].tolist())) > min(counts.max(), 200) / 2
-    ):
-        body = body.take(slice(1, None))  # a further line of headings
+    while head is not None and len(body.cells) > 1 and _is_heading(body.cells[0]):
+        body = body.take(slice(1, None))
     if not len(body.cells):
         raise BadInput(f"{source} has a header and no rows.")
     kept = np.isin(whole.lines, body.lines if top is None else [grid.lines[top], *body.lines])
@@ -49,6 +48,23 @@ def matrix_table(
 def _without_comments(grid: Grid) -> Grid:
     remarks = np.strings.startswith(grid.cells[:, 0], "# ") & ((grid.cells != "").sum(axis=1) == 1)
     return grid.take(~remarks) if remarks.any() and not remarks.all() else grid
+
+
+def _names_first(grid: Grid) -> Grid:
+    """The names of the rows may stand in the last column."""
+    head, first, last = grid.cells[0].tolist(), grid.cells[1:, 0].tolist(), grid.cells[1:, -1].tolist()
+    named = len(set(last)) == len(last) > 2 and (all(map(is_word, last)) or set(last) == set(head[:-1]))
+    if named and not any(map(is_word, first)) and set(first) != set(head[1:]):
+        return replace(grid, cells=np.roll(grid.cells, 1, axis=1))
+    return grid
+
+
+def _is_heading(row: np.ndarray) -> bool:
+    """Units or a rule, below the header."""
+    cells = row[:200].tolist()
+    return not any(map(is_number, cells)) and (
+        all(map(RULE.fullmatch, cells)) or sum(map(is_word, cells)) > 2
+    )
 
 
 def _triangle_lines(grid: Grid) -> Grid:
@@ -112,9 +128,9 @@ def _header_line(cells: np.ndarray, source: str, header: str, known: list[str] |
         return 0
     # With a blank diagonal, the first line and column may be names, or the first item's values.
     numbers = read_numbers(cells[0, 1:], "point").values
-    if not all(side) or (numbers % 1).any() or len(first) < len(cells) - 1:
+    if not all(side) or has_fractions(numbers) or len(first) < len(cells) - 1:
         return None
-    if (read_numbers(cells[1:, 1:].ravel(), "point").values % 1 > 0).any():
+    if has_fractions(read_numbers(cells[1:200, 1:200].ravel(), "point").values):
         return 0
     if (np.diff(numbers) > 0).all():
         raise BadInput(

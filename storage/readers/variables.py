@@ -11,6 +11,7 @@ from nearfar.errors import BadInput, unknown
 from nearfar.storage.readers.arrays import in_memory
 from nearfar.storage.readers.items import Items, as_text, distinct, listed
 from nearfar.storage.readers.labels import with_labels
+from nearfar.storage.readers.numbers import has_fractions
 from nearfar.storage.readers.table import LABEL_NAMES
 
 DATA_NAMES = ("x", "data", "fea", "features", "images", "embeddings")
@@ -118,6 +119,6 @@ def _obvious_label(variables: Variables, vectors: list[str], chosen: str) -> str
         found = [name for name in vectors if _stem(name) in wanted]
         if len(found) == 1:
             values = variables[found[0]].vector()
-            fractions = values.dtype.kind == "f" and (np.nan_to_num(values) % 1).any()
+            fractions = values.dtype.kind == "f" and has_fractions(values)
             return None if fractions else found[0]
     return None
