@@ -15,17 +15,18 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from nearfar import __version__
 from nearfar.errors import StoreError
-from nearfar.flows import pipeline, publishing, tasks
+from nearfar.flows import publishing, sources, statistics, tasks
 from nearfar.flows.choices import Wanted, wanted_maps
+from nearfar.flows.conclusion import conclude, faults_of
 from nearfar.flows.dask_executor import DaskExecutor
 from nearfar.flows.job import Job, SourceJob
 from nearfar.flows.joining import checked_capacity, joined
 from nearfar.flows.local_cluster import cluster_for
 from nearfar.flows.progress import Progress
-from nearfar.flows.study import InMemory, Source, Study, parse_age, validated
+from nearfar.flows.study import InMemory, Study, parse_age, validated
+from nearfar.flows.variants import Variant, expanded, variants
 from nearfar.storage import lease, upkeep
-from nearfar.storage.artifact import Damaged
-from nearfar.storage.runs import RunRecord, new_run, save_run
+from nearfar.storage.runs import new_run, save_run
 from nearfar.storage.store import PINS, Store
 
 LIBRARIES = (
@@ -41,11 +42,10 @@ LIBRARIES = (
     "dask",
     "prefect",
 )
-REBUILDS = 3  # of damaged artifacts, for one source
 
 
 class Shortfall(Exception):
-    """A method failed or was refused, or a score is below its floor. All results are stored."""
+    """A method or the report failed, or a score is below its floor. All results are stored."""
 
 
 @dataclass
@@ -68,16 +68,15 @@ SESSION: ContextVar[Session | None] = ContextVar("session", default=None)
 def run_study(study: dict[str, Any], stage: str = "compare", k: int = 15) -> str:
     """Ingest, reduce, assess, store and report; or stop after one stage. Gives the run's id."""
     asked, session = validated(Study, study, "study"), SESSION.get() or Session()
-    wanted = wanted_maps(asked, session.given.functions) if session.wanted is None else session.wanted
-    with _job(asked, session) as job:
-        for source, name in zip(asked.sources, asked.source_names(), strict=True):
-            if stage == "compare":
-                _rebuilding(job, source, name, wanted, lambda work: pipeline.compare_source(work, wanted))
-            else:
-                _rebuilding(job, source, name, [], lambda work: pipeline.one_stage(work, stage, k))
-        _conclude(job.record, wanted)
+    if session.wanted is None:
+        wanted_maps(asked, session.given.functions)  # refuses a wrong method before any work
+    found = variants(asked)
+    with _job(asked, found, session) as job:
         if stage == "compare":
-            publishing.publish(job.record, tasks.report(job))
+            _gather(job, sources.compared(job, found))
+            _report(job)
+        else:
+            _gather(job, sources.staged(job, found, stage, k))
     if asked.retention:
         age = parse_age(asked.retention.older_than) if asked.retention.older_than else None
         upkeep.collect(
@@ -89,10 +88,10 @@ def run_study(study: dict[str, Any], stage: str = "compare", k: int = 15) -> str
 
 
 @contextmanager
-def _job(study: Study, session: Session) -> Iterator[Job]:
+def _job(study: Study, found: list[Variant], session: Session) -> Iterator[Job]:
     record, stopping = new_run(), threading.Event()
     record.name, record.command = study.name, session.command
-    record.study = study.as_json()
+    record.study = expanded(study, found).as_json()
     record.versions = {"nearfar": __version__, "python": platform.python_version()}
     record.versions |= {name: version(name) for name in LIBRARIES}
     record.flow_run = session.flow_run = runtime.flow_run.id
@@ -120,43 +119,30 @@ def _job(study: Study, session: Session) -> Iterator[Job]:
         store.files.remove_folder(f"{PINS}/{record.run}")  # the record names them all now
 
 
-def _rebuilding(
-    job: Job, source: Source, name: str, wanted: list[Wanted], step: Callable[[SourceJob], None]
-) -> None:
-    """Damage that is found on reading is noted in the store, so another pass rebuilds that artifact."""
-    for left in reversed(range(REBUILDS + 1)):
-        try:
-            return step(SourceJob(job, source, name, wanted))
-        except Damaged as damage:
-            if not left:
-                raise
-            job.record.warnings.append(f"{damage.fault}. It was rebuilt.")
-            job.record.stages = [stage for stage in job.record.stages if stage.source != name]
+def _gather(job: Job, finished: Iterator[SourceJob]) -> None:
+    record, tally, faults = job.record, statistics.Tally(), list[str]()
+    for work in finished:
+        record.sources.append(work.record)
+        record.results += work.results
+        record.stages += work.stages
+        record.tuned += work.tuned
+        faults += faults_of(work)
+        tally.add(work)
+    record.groups = tally.groups()
+    record.rankings = statistics.rankings(record.groups)
+    save_run(job.store, record)  # whatever becomes of this process while it draws
+    conclude(record, faults)
 
 
-def _conclude(record: RunRecord, wanted: list[Wanted]) -> None:
-    several = len(record.sources) > 1
-    for kind in ("warnings", "notes"):
-        lines = getattr(record, kind)
-        lines += [f"{one.name}: " * several + line for one in record.sources for line in getattr(one, kind)]
-        lines += [f"{one.name}: {line}" for one in record.results for line in getattr(one, kind)]
-    faults = list(_faults(record, wanted))
-    now = datetime.now(UTC)
-    record.status, record.reason = ("failed", " ".join(faults)) if faults else ("done", None)
-    record.finished, record.seconds = (
-        now.isoformat(),
-        (now - datetime.fromisoformat(record.started)).total_seconds(),
-    )
-
-
-def _faults(record: RunRecord, wanted: list[Wanted]) -> Iterator[str]:
-    floors = {one.name: one.floors for one in wanted}
-    for result in record.results:
-        if result.status in ("failed", "refused"):
-            yield f"{result.name} {'failed' if result.status == 'failed' else 'was refused'}."
-        own_name = result.name.removeprefix(f"{result.source}/") if len(record.sources) > 1 else result.name
-        for score, floor in floors.get(own_name, {}).items() if result.status == "done" else ():
-            if (value := result.scores.get(score)) is None:
-                yield f"{result.name} has no {score}, which has a floor."
-            elif value < floor:
-                yield f"{result.name}: {score} is {value:.4f}, below its floor of {floor:g}."
+def _report(job: Job) -> None:
+    record, report = job.record, None
+    try:
+        report = tasks.report(job)
+    except Exception as error:
+        problem = f"The report could not be written ({type(error).__name__}: {error})."
+        record.warnings.append(
+            f"{problem} All results are stored; `nearfar report {record.run}` tries again."
+        )
+        record.status = "failed"
+        record.reason = " ".join(filter(None, [record.reason, "The report could not be written."]))
+    publishing.publish(record, report)

@@ -13,11 +13,12 @@ from nearfar.dr_tasks.space import Space
 from nearfar.flows.choices import Wanted
 from nearfar.flows.dask_executor import DaskExecutor
 from nearfar.flows.progress import Progress
-from nearfar.flows.study import InMemory, Source, Study
+from nearfar.flows.study import InMemory, Study
+from nearfar.flows.variants import Variant
 from nearfar.storage.artifact import Artifact
 from nearfar.storage.bank import Bank
 from nearfar.storage.draft import Draft
-from nearfar.storage.runs import RunRecord, Stage
+from nearfar.storage.runs import Result, RunRecord, SourceRecord, Stage, Tuned
 from nearfar.storage.spaces import StoredSpace
 from nearfar.storage.store import Store
 
@@ -46,19 +47,28 @@ class Job:
 
 
 class SourceJob:
-    """One source, and its artifacts as the flow produces them."""
+    """One source, with its artifacts and its part of the record as the flow produces them."""
 
     bank: Bank
     stored: StoredSpace
     space: Space
+    record: SourceRecord
 
-    def __init__(self, job: Job, source: Source, name: str, wanted: list[Wanted]) -> None:
-        self.job, self.source, self.name = job, source, name
-        self.asked = {one.name: one.as_json() for one in wanted}
-        self.prefix = f"{name}/" if len(job.study.sources) > 1 else ""
+    def __init__(self, job: Job, variant: Variant, prefix: str, wanted: list[Wanted]) -> None:
+        self.job, self.variant, self.prefix = job, variant, prefix
+        self.study, self.source, self.name = variant.study, variant.source, variant.name
+        self.executor = job.executor
+        self.as_tasks = True  # each of its stages is a Prefect task, and is shown
+        self.want(wanted)
         self.graphs: dict[int, Artifact] = {}
         self.start: Artifact | None = None
         self.maps: dict[str, Artifact] = {}
+        self.stages: list[Stage] = []
+        self.results: list[Result] = []
+        self.tuned: list[Tuned] = []
+
+    def want(self, wanted: list[Wanted]) -> None:
+        self.wanted, self.asked = wanted, {one.name: one.as_json() for one in wanted}
 
     @contextmanager
     def stage(
@@ -66,7 +76,6 @@ class SourceJob:
     ) -> Iterator[tuple[DaskExecutor, Callable[[str, bool], None]]]:
         """An executor with a progress bar, and a function that takes the key and whether it was reused."""
         job, label, began = self.job, f"{self.prefix}{stage}", time.perf_counter()
-        job.count_task()
 
         def done(ref: str, reused: bool) -> None:
             seconds = time.perf_counter() - began
@@ -74,13 +83,18 @@ class SourceJob:
                 job.built.add(ref)
             reused = ref not in job.built
             if shared:
-                job.record.stages.append(
+                self.stages.append(
                     Stage(stage=stage, source=self.name, key=ref, reused=reused, seconds=seconds)
                 )
-            job.progress.finished(label, "reused" if reused else f"{seconds:.1f} s")
+            if self.as_tasks:
+                job.progress.finished(label, "reused" if reused else f"{seconds:.1f} s")
 
+        if not self.as_tasks:
+            yield self.executor, done
+            return
+        job.count_task()
         with job.progress.bar(label) as bar:
-            yield replace(job.executor, bar=bar), done
+            yield replace(self.executor, bar=bar), done
 
     def obtain(
         self, stage: str, ref: str, build: Callable[[Draft, DaskExecutor], dict], shared: bool = True

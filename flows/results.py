@@ -1,18 +1,38 @@
 """From a source's artifacts to its part of the run's record."""
 
+import numpy as np
+
 from nearfar.dr_tasks.quality.labels import with_labels
 from nearfar.errors import BadInput
 from nearfar.flows.embeddings import GIVEN
 from nearfar.flows.job import SourceJob
-from nearfar.flows.plan import Planned
+from nearfar.flows.plan import Plan, Planned
+from nearfar.flows.truth import Scored
 from nearfar.storage.artifact import Artifact
 from nearfar.storage.runs import Result, SourceRecord, Status
 
 CHANCE_WARNING, RECALL_WARNING = 0.02, 0.9
 
 
+def record(
+    work: SourceJob,
+    plan: Plan,
+    errors: dict[str, BaseException | None],
+    scored: dict[str, Scored],
+    start_error: BaseException | None,
+) -> None:
+    work.record = source_record(work, plan.notes)
+    work.record.warnings += [f"The shared start failed: {start_error}"] * bool(start_error)
+    for one in list(scored.values())[:1]:
+        work.record.warnings += _chance_warnings(one.assessment, work.space.items)
+    work.results += [
+        _planned(work, one, errors.get(one.wanted.name), scored.get(one.wanted.name)) for one in plan.maps
+    ]
+    work.results += [_given(work, name, scored[name]) for name in work.study.embeddings]
+
+
 def source_record(work: SourceJob, notes: list[str]) -> SourceRecord:
-    keys = {stage.stage: stage.key for stage in work.job.record.stages if stage.source == work.name}
+    keys = {stage.stage: stage.key for stage in work.stages}
     warnings = [*work.bank.warnings, *work.stored.warnings]
     notes = [*work.bank.notes, *work.stored.notes, *notes]
     for k, graph in sorted(work.graphs.items()):
@@ -29,62 +49,68 @@ def source_record(work: SourceJob, notes: list[str]) -> SourceRecord:
         graph=work.graphs[min(work.graphs)].ref if work.graphs else None,
         distances=keys.get("distances"),
         profile=keys.get("profile"),
+        dataset=work.variant.dataset,
+        variant=work.variant.values,
+        replicate=work.variant.replicate,
         warnings=list(dict.fromkeys(warnings)),
         notes=list(dict.fromkeys(notes)),
     )
 
 
-def chance_warnings(assessment: Artifact) -> list[str]:
+def _chance_warnings(assessment: Artifact, items: int) -> list[str]:
     chance = assessment.attrs["chance"]
     text = f"Many distances tie, which lifts chance: a map on a single spot has an R_NX area of {chance:.3f}."
-    return [text] if abs(chance) > CHANCE_WARNING and len(assessment.read("queries")) >= 30 else []
+    # Without any tie, the area of such a map still strays from 0 by about 1 / items.
+    return [text] if abs(chance) > max(CHANCE_WARNING, 4 / items) else []
 
 
-def planned_result(
-    work: SourceJob, planned: Planned, error: BaseException | None, assessment: str | None
-) -> Result:
+def _planned(work: SourceJob, planned: Planned, error: BaseException | None, scored: Scored | None) -> Result:
     wanted, recipe = planned.wanted, planned.fitting and planned.fitting.recipe
     status: Status = planned.status or "done"
     reason = planned.reason
     if isinstance(error, BadInput):
         status, reason = "refused" if wanted.picked == "by name" else "skipped", str(error)
     elif error is not None:
-        status, reason = "failed", _explained(error)
+        status, reason = "failed", explained(error)
     result = Result(
         name=work.prefix + wanted.name,
         method=wanted.method.name,
         params=recipe.shown_params() if recipe else work.asked[wanted.name]["params"],
         asked=work.asked[wanted.name],
+        swept=wanted.swept,
+        group=wanted.group,
         seed=wanted.seed,
         source=work.name,
         space=work.stored.ref,
-        dims=work.job.study.dims,
+        dims=work.study.dims,
         form=recipe.form_name if recipe else None,
         status=status,
         reason=reason,
         warnings=list(recipe.warnings) if recipe else [],
         notes=list(recipe.notes) if recipe else [],
     )
-    return _scored(result, work, work.maps[wanted.name], assessment) if assessment else result
+    return _scored(result, work, work.maps[wanted.name], scored) if scored else result
 
 
-def given_result(work: SourceJob, name: str, assessment: str) -> Result:
+def _given(work: SourceJob, name: str, scored: Scored) -> Result:
     stored = work.maps[name]
     result = Result(
         name=work.prefix + name,
         method=GIVEN,
+        group=name,
         source=work.name,
         space=work.stored.ref,
         dims=stored.attrs["recipe"]["dims"],
         form=GIVEN,
         status="done",
     )
-    return _scored(result, work, stored, assessment)
+    return _scored(result, work, stored, scored)
 
 
-def _scored(result: Result, work: SourceJob, stored: Artifact, ref: str) -> Result:
-    assessment = work.job.store.get(ref)
-    scores, intervals = assessment.attrs["scores"], assessment.attrs["intervals"]
+def _scored(result: Result, work: SourceJob, stored: Artifact, scored: Scored) -> Result:
+    assessment, scores, intervals = scored.assessment, scored.scores, scored.intervals
+    if work.study.tuning and work.study.tuning.k:
+        scores = scores | {"rnx_range": _range_area(assessment.read("r_nx"), *work.study.tuning.k)}
     if work.bank.labels is not None:
         arrays = (assessment.read(name) for name in ("queries", "neighbours", "data_neighbours"))
         more = with_labels(work.bank.labels[work.stored.kept], work.space.items, *arrays)
@@ -98,7 +124,7 @@ def _scored(result: Result, work: SourceJob, stored: Artifact, ref: str) -> Resu
         "loss": stored.attrs["loss"],
         "embedding": stored.ref,
         "content": stored.content,
-        "assessment": ref,
+        "assessment": assessment.ref,
         "scores": scores,
         "intervals": intervals,
         "warnings": [*result.warnings, *stored.attrs["warnings"]],
@@ -107,7 +133,13 @@ def _scored(result: Result, work: SourceJob, stored: Artifact, ref: str) -> Resu
     return result.model_copy(update=update)
 
 
-def _explained(error: BaseException) -> str:
+def _range_area(r_nx: np.ndarray, first: int, last: int) -> float | None:
+    """R_NX weighted by 1/K, as in the whole area."""
+    part = r_nx[first - 1 : last]
+    return float(np.average(part, weights=1 / np.arange(first, first + len(part)))) if len(part) else None
+
+
+def explained(error: BaseException) -> str:
     if type(error).__name__ == "KilledWorker":
         return "Its worker died on every try, likely for lack of memory. Raise --memory, or use landmarks=N."
     return f"{type(error).__name__}: {error}"

@@ -2,10 +2,12 @@
 
 import itertools
 import json
+import math
 import os
 import re
 import reprlib
 import tomllib
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -16,7 +18,9 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
+    Tag,
     ValidationError,
     field_validator,
     model_validator,
@@ -28,8 +32,23 @@ from nearfar.storage.reading import Reading
 
 # The scores of which more is better, so that a floor makes sense.
 Floors = dict[Literal["rnx_auc", "spearman", "trustworthiness", "continuity", "label_accuracy"], float]
+AIMS = (
+    *("rnx_auc", "trustworthiness", "continuity", "spearman", "stress", "procrustes", "label_accuracy"),
+    *("truth_rnx_auc", "truth_spearman", "truth_procrustes"),
+)
 Location = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)]
+Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1)]
+Values = Annotated[list[Any], Field(min_length=1)]
+PACKAGED = Path(__file__).with_name("studies")
 AGE_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+class WrongChoice(BadInput):
+    """A mistake in one of a study's methods, which shows only once the method is loaded."""
+
+    def __init__(self, message: str, at: int = 0) -> None:
+        super().__init__(message)
+        self.at = at
 
 
 class Model(BaseModel):
@@ -38,6 +57,55 @@ class Model(BaseModel):
 
 class Source(SpaceOptions, Reading):
     name: str | None = Field(None, description="What to call the source in the results.")
+    sweep: dict[str, Values] = Field({})  # over its own keys and its generator's settings
+    seeds: Seeds | None = None  # in place of the study's
+    resample: bool = False  # each seed draws its own data
+
+    @model_validator(mode="after")
+    def _expands(self) -> "Source":
+        if self.sweep or self.resample:
+            from nearfar.flows.variants import swept
+
+            swept(self)
+        return self
+
+
+class Range(Model):
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _in_order(self) -> "Range":
+        if not (0 if self.log else -math.inf) < self.low < self.high < math.inf:
+            raise ValueError("a range needs low below high, and low above 0 on a log scale")
+        return self
+
+
+Search = Annotated[
+    Annotated[Range, Tag("")] | Annotated[Values, Tag("[key]")],
+    Discriminator(lambda value: "" if isinstance(value, dict | Range) else "[key]"),
+]
+
+
+class Tuning(Model):
+    trials: int = Field(20, ge=1, le=10_000)  # for each method
+    score: str | None = None
+    k: tuple[Annotated[int, Field(ge=1)], int] | None = None
+
+    @model_validator(mode="after")
+    def _one_aim(self) -> "Tuning":
+        if self.score and self.k:
+            raise ValueError("give a `score`, or a range `k` for R_NX, not both")
+        if self.k and self.k[0] > self.k[1]:
+            raise ValueError("k is [first, last], the smaller first")
+        if self.score and self.score not in AIMS:
+            raise unknown("score", self.score, AIMS)
+        return self
+
+    @property
+    def aim(self) -> str:
+        return "rnx_range" if self.k else self.score or "rnx_auc"
 
 
 class Choice(Model):
@@ -46,7 +114,9 @@ class Choice(Model):
     method: str  # a name, `all`, or module:function
     name: str | None = None
     params: dict[str, Any] = {}
-    sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    sweep: dict[str, Values] = {}
+    tune: dict[str, Search] | None = None  # None: the method's usual ranges, in a study that tunes
+    sources: list[str] | None = None  # None: all
     floors: Floors = {}
 
     @model_validator(mode="before")
@@ -108,7 +178,8 @@ class Study(Cluster):
     methods: list[Choice] = []
     embeddings: dict[str, Location] = {}
     dims: int = Field(2, ge=1, description="Dimensions of the maps.")
-    seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field([0], min_length=1)
+    seeds: Seeds = [0]
+    tuning: Tuning | None = None
     exact: bool = Field(False, description="Never estimate a score from a sample.")
     recompute: list[str] = Field([], description="Fit this method again, even if it is stored.")
     # What a named study does with its previous maps when the source has changed.
@@ -126,16 +197,41 @@ class Study(Cluster):
             )
         return self
 
+    @model_validator(mode="after")
+    def _methods_have_their_sources(self) -> "Study":
+        names = self.source_names()
+        for at, choice in enumerate(self.methods):
+            if strange := set(choice.sources or ()).difference(names):
+                raise ValueError(f"methods #{at + 1} sources: {unknown('source', min(strange), names)}")
+            if choice.tune and not self.tuning:
+                raise ValueError(
+                    f"methods #{at + 1}: `tune` needs a [tuning] table, with the budget of trials"
+                )
+        if self.methods and all(choice.sources is not None for choice in self.methods):
+            for name in set(names).difference(*(choice.sources or () for choice in self.methods)):
+                raise ValueError(f"no method has {name!r} among its `sources`")
+        return self
+
     def as_json(self) -> dict[str, Any]:
         """An object that a Python caller gave as a parameter is only named."""
         return self.model_dump(mode="json", exclude_defaults=True, fallback=reprlib.repr)
 
     def source_names(self) -> list[str]:
         names = [source.name or Path(source.path).name or source.path for source in self.sources]
-        return [
-            name if names.count(name) == 1 else f"{name}-{names[: at + 1].count(name)}"
-            for at, name in enumerate(names)
-        ]
+        return numbered(names)
+
+
+class Part(Study):
+    """What a study asks of one variant of one source."""
+
+
+def numbered(names: list[str]) -> list[str]:
+    """A repeated name gets its count: a-1, a-2."""
+    counts, seen, found = Counter(names), Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        found.append(name if counts[name] == 1 else f"{name}-{seen[name]}")
+    return found
 
 
 @dataclass(frozen=True)
@@ -148,7 +244,12 @@ class InMemory:
     maps: Mapping[str, Any] = field(default_factory=dict)
 
 
-SECTIONS: dict[str, type[BaseModel]] = {"sources": Source, "methods": Choice, "retention": Retention}
+SECTIONS: dict[str, type[BaseModel]] = {
+    "sources": Source,
+    "methods": Choice,
+    "retention": Retention,
+    "tuning": Tuning,
+}
 
 
 def validated(model: type[BaseModel], values: dict[str, Any], origin: str = "") -> Any:
@@ -157,10 +258,10 @@ def validated(model: type[BaseModel], values: dict[str, Any], origin: str = "") 
         return model(**values)
     except ValidationError as error:
         first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    path = [part for part in first["loc"] if part != "[key]"]
+    path = [part for part in first["loc"] if part not in ("[key]", "")]
     if first["type"] == "extra_forbidden":
         key = str(path.pop())
-        fields = (SECTIONS[str(path[0])] if path else model).model_fields
+        fields = (Range if "tune" in path else SECTIONS[str(path[0])] if path else model).model_fields
         message = str(unknown("key" if origin else "option", key, fields))
     else:
         message = first["msg"].removeprefix("Value error, ").rstrip(".") + "."
@@ -171,14 +272,33 @@ def validated(model: type[BaseModel], values: dict[str, Any], origin: str = "") 
     raise BadInput(": ".join(filter(None, [origin, place, message])))
 
 
-def load_study(path: str | Path) -> Study:
-    """Paths in the file are taken from the file's own folder."""
+def packaged_names() -> list[str]:
+    return sorted(file.stem for file in PACKAGED.glob("*.toml"))
+
+
+def load_study(path: str | Path, quick: bool = False) -> Study:
+    """A file, or a packaged study by name. Paths in the file are taken from the file's own folder."""
     file = Path(path).resolve()
+    if not file.is_file() and re.fullmatch(r"[\w-]+", str(path)):
+        if str(path) not in packaged_names():
+            raise BadInput(
+                f"There is no file {path}. {unknown('packaged study', str(path), packaged_names())}"
+            )
+        file = PACKAGED / f"{path}.toml"
     try:
         values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise BadInput(f"Cannot read the study {path}: {getattr(error, 'strerror', None) or error}") from None
-    return anchored(validated(Study, values, str(path)), file.parent)
+    smaller = values.pop("quick", None)
+    study = validated(Study, values, str(path))
+    if isinstance(smaller, dict):
+        # Under another name, so that its maps and its retention leave the full study's alone.
+        named = {"name": f"{study.name}-quick"} if study.name else {}
+        brief = validated(Study, values | named | smaller, f"{path}: quick")
+        study = brief if quick else study
+    elif quick or smaller is not None:
+        raise BadInput(f"The study {path} has no [quick] table.")
+    return anchored(study, file.parent)
 
 
 def anchored(study: Study, folder: Path) -> Study:

@@ -36,7 +36,8 @@ class Run:
     @property
     def report(self) -> str | None:
         """The path or URL of the HTML report."""
-        return self.store.files.url_of(f"runs/{self.id}/{REPORT}") if self.record.results else None
+        written = REPORT in self.store.files.names(f"runs/{self.id}")
+        return self.store.files.url_of(f"runs/{self.id}/{REPORT}") if written else None
 
     @property
     def warnings(self) -> list[str]:
@@ -51,6 +52,24 @@ class Run:
     def scores(self) -> "pd.DataFrame":
         """A row for each map, by its name."""
         return _table([self.record]).drop(columns=["run", "started"]).set_index("name")
+
+    @property
+    def summary(self) -> "pd.DataFrame":
+        """Of a study: a row for each score of each method on each variant, taken over the seeds."""
+        import pandas as pd
+
+        rows = [
+            group.model_dump(include={"case", "dataset", "method", "maps", "stability", "movement"})
+            | {"group": group.name, "score": score, "mean": one.mean, "rank": one.rank}
+            | dict(zip(("low", "high"), one.interval or (np.nan, np.nan), strict=True))
+            | _factors(group.variant, group.swept)
+            for group in self.record.groups
+            for score, one in group.scores.items()
+        ]
+        first = ["case", "dataset", "group", "method", "score", "mean", "low", "high", "rank", "maps"]
+        return pd.DataFrame(
+            rows, columns=list(dict.fromkeys([*first, *(key for row in rows for key in row)]))
+        )
 
     def coordinates(self, name: str | None = None) -> np.ndarray:
         return embedding_of(self.store, self.record.result(name)).read("coordinates")
@@ -140,6 +159,11 @@ def open_store(path: str | os.PathLike[str] | None = None) -> Runs:
     return Runs(Store.open(path))
 
 
+def _factors(variant: Mapping[str, Any], swept: Mapping[str, Any]) -> dict[str, Any]:
+    named = (("source", variant), ("param", swept))
+    return {f"{kind}_{key}": value for kind, values in named for key, value in values.items()}
+
+
 def _table(records: Iterable[RunRecord]) -> "pd.DataFrame":
     import pandas as pd
 
@@ -148,7 +172,10 @@ def _table(records: Iterable[RunRecord]) -> "pd.DataFrame":
         {"run": record.run, "started": record.started}
         | {field: getattr(result, field) for field in fields}
         | {name: np.nan if value is None else value for name, value in result.scores.items()}
+        | {"dataset": sources[result.source].dataset, "group": result.group}
+        | _factors(sources[result.source].variant, result.swept)
         for record in records
+        for sources in [{source.name: source for source in record.sources}]
         for result in record.results
     ]
     return pd.DataFrame(rows, columns=None if rows else ["run", "started", *fields])

@@ -15,6 +15,8 @@ from nearfar.storage.chunks import METADATA
 from nearfar.storage.store import Store
 
 REPORT = "report.html"
+LOWER_IS_BETTER = ("stress", "procrustes", "truth_procrustes")
+LISTED = 40  # names in a message
 
 Status = Literal["done", "failed", "refused", "skipped"]
 
@@ -42,6 +44,9 @@ class SourceRecord(Record):
     graph: str | None = None
     distances: str | None = None
     profile: str | None = None
+    dataset: str | None = None  # the study's source, of which this is a variant
+    variant: dict[str, Any] = {}  # its swept values
+    replicate: int | None = None  # the seed that drew its data
     warnings: list[str] = []
     notes: list[str] = []
 
@@ -51,6 +56,8 @@ class Result(Record):
     method: str
     params: dict[str, Any] = {}
     asked: dict[str, Any] = {}  # the method and the parameters as given
+    swept: dict[str, Any] = {}  # the parameters that tell it from its siblings
+    group: str | None = None  # its name without source and seed
     seed: int | None = None
     source: str
     space: str
@@ -70,6 +77,53 @@ class Result(Record):
     notes: list[str] = []
 
 
+class Estimate(Record):
+    mean: float
+    interval: list[float] | None = None  # 95%, over seeds
+    rank: int | None = None  # among the groups of its case, shared by those that are tied
+
+
+class Group(Record):
+    """The maps that differ only in their seeds."""
+
+    case: str  # a source's variant, over all its replicates
+    dataset: str
+    variant: dict[str, Any] = {}
+    name: str
+    method: str
+    swept: dict[str, Any] = {}
+    maps: int
+    seconds: float | None = None
+    scores: dict[str, Estimate] = {}
+    stability: float | None = None  # the share of neighbours that two seeds' maps have in common
+    movement: float | None = None  # between two seeds' maps, after Procrustes alignment
+
+
+class Ranking(Record):
+    """Of the groups that all of these data sets have, by one score."""
+
+    datasets: list[str]
+    mean_ranks: dict[str, float]  # best first
+    ranks: dict[str, int]  # shared by those that are tied
+    critical_difference: float
+
+
+class Trial(Record):
+    params: dict[str, Any]
+    value: float | None = None
+    reason: str | None = None  # why it has no value
+
+
+class Tuned(Record):
+    source: str
+    group: str
+    score: str
+    seed: int  # of every trial
+    trials: list[Trial]
+    best: int | None  # the winner's place among the trials
+    log: list[str] = []  # the parameters that were searched on a log scale
+
+
 class RunRecord(Record):
     run: str
     name: str | None = None
@@ -85,6 +139,9 @@ class RunRecord(Record):
     sources: list[SourceRecord] = []
     results: list[Result] = []
     stages: list[Stage] = []
+    groups: list[Group] = []
+    rankings: dict[str, Ranking] = {}  # by score
+    tuned: list[Tuned] = []
     warnings: list[str] = []
     notes: list[str] = []
 
@@ -106,7 +163,8 @@ class RunRecord(Record):
         ]
         if len(matches) != 1:
             problem = f"has no result {name!r}" if not matches else "has several results that match"
-            names = ", ".join(result.name for result in matches or self.results)
+            others = [result.name for result in matches or self.results]
+            names = ", ".join(others[:LISTED]) + f" and {len(others) - LISTED} more" * (len(others) > LISTED)
             raise BadInput(f"Run {self.run} {problem}. Choose one of: {names or 'none'}.")
         if matches[0].status != "done":
             raise BadInput(f"{matches[0].name} has no map ({matches[0].status}): {matches[0].reason}")

@@ -2,6 +2,8 @@
 
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from nearfar.cli import options
 from nearfar.cli.options import given
 from nearfar.errors import BadInput
 from nearfar.flows.arguments import study_from
-from nearfar.flows.study import Study, load_study, validated
+from nearfar.flows.study import Study, WrongChoice, load_study, validated
 
 
 @click.command(short_help="Map SOURCE with several methods, score the maps, and write a report.")
@@ -45,7 +47,8 @@ def compare(
     """Map SOURCE with several methods, score the maps, store all, and write a report.
 
     SOURCE is a file, folder, URL, stored bank, or a name: digits, mnist, fashion-mnist, coil-20,
-    coil-100, swiss-roll:n=3000, sphere:n=3000.
+    coil-100, thyroid, glass, fish; or a generator, such as swiss-roll:n=3000, sphere, clusters,
+    gaussian, cube, manifold:dim=100,noise=0.5.
     """
     embeddings = {
         name: file for name, _, file in (text.partition("=") for text in embedding) if name and file
@@ -57,15 +60,20 @@ def compare(
     )
 
 
-@click.command()
+@click.command(short_help="Run a study: several sources, sweeps, seeds and tuning.")
 @click.argument("study", metavar="STUDY.toml")
+@click.option("--quick", is_flag=True, help="Run the study's small form, its [quick] table.")
 @options.fitting
 @options.cluster
 @options.dry_run
 @options.as_json
-def run(study: str, dry_run: bool, as_json: bool, **rest: Any) -> int:
-    """Run a study file: several sources, sweeps and seeds."""
-    return _carry_out(_overridden(study, rest), dry_run, as_json)
+def run(study: str, quick: bool, dry_run: bool, as_json: bool, **rest: Any) -> int:
+    """Run a study: several sources, sweeps, seeds and tuning.
+
+    In place of a file, name a packaged study: de-vel, dimension, lee-verleysen.
+    """
+    with _placed(f"{study}: quick" if quick else study):
+        return _carry_out(_overridden(study, rest, quick), dry_run, as_json)
 
 
 @click.command()
@@ -94,14 +102,9 @@ def schedule(
     from nearfar.flows.schedule import schedule as deploy
 
     asked = _overridden(study, rest)
-    deploy(
-        asked.model_copy(update={"name": asked.name or Path(study).stem}),
-        cron,
-        timezone,
-        work_pool,
-        port,
-        click.echo,
-    )
+    named = asked.model_copy(update={"name": asked.name or Path(study).stem})
+    with _placed(study):
+        deploy(named, cron, timezone, work_pool, port, click.echo)
 
 
 _one_stage = options.together(
@@ -164,8 +167,16 @@ def place(
     printing.written(output, len(placed.ids), placed.warnings, as_json)
 
 
-def _overridden(path: str, typed: dict[str, Any]) -> Study:
-    values, changes = load_study(path).as_json(), given(typed)
+@contextmanager
+def _placed(file: str) -> Iterator[None]:
+    try:
+        yield
+    except WrongChoice as error:
+        raise BadInput(f"{file}: methods #{error.at + 1}: {error}") from None
+
+
+def _overridden(path: str, typed: dict[str, Any], quick: bool = False) -> Study:
+    values, changes = load_study(path, quick).as_json(), given(typed)
     local = {"workers", "cores", "memory"}
     replaced = local if "scheduler" in changes else {"scheduler"} if local & changes.keys() else set()
     return validated(Study, {key: value for key, value in values.items() if key not in replaced} | changes)
@@ -179,9 +190,9 @@ def _carry_out(study: Study, dry_run: bool, as_json: bool) -> int:
     from nearfar.cli import printing
 
     if dry_run:
-        from nearfar.flows.preview import preview
+        from nearfar.flows.foresight import foreseen
 
-        plan = preview(study)
+        plan = foreseen(study)
         printing.document(plan) if as_json else printing.plan(plan)
         return int(any(task["action"] == "refused" for source in plan["sources"] for task in source["tasks"]))
     from nearfar.flows.launch import launch

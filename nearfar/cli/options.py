@@ -84,5 +84,12 @@ seed = click.option(
 store = options_of(Cluster, "store")
 cluster = options_of(Cluster)
 reading = options_of(Reading)
-source = options_of(Source, *(name for name in Source.model_fields if name not in ("path", "name")))
+source = options_of(
+    Source,
+    *(
+        name
+        for name, field in Source.model_fields.items()
+        if field.description and name not in ("path", "name")
+    ),
+)
 fitting = options_of(Study, "exact", "recompute")

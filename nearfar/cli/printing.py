@@ -12,10 +12,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from nearfar.cli import summary
+
 Document = dict[str, Any]
+
+EACH_MAP_UP_TO, REMARKS = 64, 12  # maps of a study, and lines of each kind in a larger one
 
 HEADINGS = {
     "rnx_auc": "R_NX area",
+    "truth_rnx_auc": "To truth",
     "trustworthiness": "Trust",
     "continuity": "Contin.",
     "spearman": "Spearman",
@@ -35,6 +40,32 @@ def lines(texts: Iterable[str], style: str = "") -> None:
 
 
 def comparison(run: Document) -> None:
+    brief = bool(run["groups"]) and (
+        len(run["results"]) > EACH_MAP_UP_TO or len(run["sources"]) > summary.CASES
+    )
+    if not brief:
+        _each_map(run)
+    for block in summary.blocks(run, every_case=brief):
+        lines(["", block.title], "bold")
+        _table(block.headings, block.rows, numbers_from=1)
+        lines(filter(None, [block.legend]), "dim")
+    unfinished = [
+        f"{one['name']} {one['status']}: {one['reason']}" for one in run["results"] if one["status"] != "done"
+    ]
+    lines(_first(unfinished) if brief else unfinished, "red")
+    _remarks({kind: _first(run[kind]) for kind in ("notes", "warnings")} if brief else run)
+    if run["status"] != "done":
+        lines([f"The run's status is {run['status']}. {run['reason'] or ''}"], "red")
+    lines([f"Run: {run['run']}", *([f"Report: {run['report']}"] if run["report"] else [])])
+
+
+def _first(texts: list[str]) -> list[str]:
+    return texts[:REMARKS] + [f"And {len(texts) - REMARKS} more, which --json gives."] * (
+        len(texts) > REMARKS
+    )
+
+
+def _each_map(run: Document) -> None:
     """One table for each source, since scores of different spaces do not compare."""
     for source in run["sources"]:
         features = f" of {source['features']} features" if source["features"] else ""
@@ -55,18 +86,6 @@ def comparison(run: Document) -> None:
         if rows:
             _table(["Map", *(HEADINGS[name] for name in shown), "Fit"], rows, numbers_from=1)
             lines(_legend(done), "dim")
-    lines(
-        (
-            f"{one['name']} {one['status']}: {one['reason']}"
-            for one in run["results"]
-            if one["status"] != "done"
-        ),
-        "red",
-    )
-    _remarks(run)
-    if run["status"] != "done":
-        lines([f"The run's status is {run['status']}. {run['reason'] or ''}"], "red")
-    lines([f"Run: {run['run']}", *([f"Report: {run['report']}"] if run["report"] else [])])
 
 
 def _legend(done: list[Document]) -> list[str]:
@@ -75,6 +94,8 @@ def _legend(done: list[Document]) -> list[str]:
         legend.append(
             f"Labels: the accuracy of 10 neighbours' vote in the map; in the data it is {accuracy:.3f}."
         )
+    if "truth_rnx_auc" in done[0]["scores"]:
+        legend.append("To truth: the R_NX area against the generator's clean coordinates.")
     if reaches := [(high - low) / 2 for one in done for low, high in one["intervals"].values()]:
         legend.append(f"~ is estimated from a sample, to within {max(reaches):.4f} at 95%.")
     return legend
