@@ -42,7 +42,8 @@ def study_from(source: Any, methods: Any, options: Mapping[str, Any]) -> tuple[S
         "methods": [_choice(method, functions) for method in listed],
         "embeddings": {**embeddings, **dict.fromkeys(maps, ARRAY)},
     }
-    return validated(Study, values), InMemory({} if data is None else {path: data}, labels, functions, maps)
+    study = validated(Study, values)
+    return study, InMemory({} if data is None else {path: data}, labels, functions, maps, study.methods)
 
 
 def _choice(method: Any, functions: dict[str, Callable[..., Any]]) -> Any:

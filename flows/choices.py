@@ -58,7 +58,9 @@ def wanted_maps(study: Study, functions: Mapping[str, Callable[..., Any]]) -> li
             found += _chosen(study, choice, functions, bool(defaults))
         except BadInput as error:
             raise WrongChoice(str(error), at) from None
-    distinct = {(one.name, one.method.name, repr(sorted(one.params.items())), one.seed): one for one in found}
+    distinct = {
+        (one.name, one.method.name, repr(sorted(as_json(one.params).items())), one.seed): one for one in found
+    }
     found = _named(list(distinct.values()))
     names = Counter([one.name.lower() for one in found] + [name.lower() for name in study.embeddings])
     if twice := [name for name, count in names.items() if count > 1]:
@@ -86,7 +88,7 @@ def _chosen(
             search = searched(method, choice.tune, params) if study.tuning else {}
             if not search:  # a required parameter may be among those that are tuned
                 parse_params(method, params)
-            for seed in study.seeds if method.seeded or _polished(method, params) else study.seeds[:1]:
+            for seed in study.seeds if method.seeded else study.seeds[:1]:
                 yield Wanted(label, method, params, seed, picked, floors, search)
 
 
@@ -97,7 +99,8 @@ def _named(found: list[Wanted]) -> list[Wanted]:
     seeded = set()
     for one in found:
         first = firsts.setdefault(one.name, one)
-        keys = {key for key in one.params | first.params if one.params.get(key) != first.params.get(key)}
+        ours, theirs = as_json(one.params), as_json(first.params)
+        keys = {key for key in ours | theirs if ours.get(key) != theirs.get(key)}
         varying.setdefault(one.name, set()).update(keys)
         seeded.update([one.name] * (one.seed != first.seed))
 
@@ -114,7 +117,8 @@ def _named(found: list[Wanted]) -> list[Wanted]:
 
 
 def _polished(method: Method, params: Mapping[str, Any]) -> str | None:
-    return params.get("polish") if method.name == "rankfit" else None
+    """A Python caller may give coordinates instead, which the method takes as they are."""
+    return name if method.polishes and isinstance(name := params.get("polish"), str) else None
 
 
 def _linked(found: list[Wanted], given: list[str]) -> list[Wanted]:

@@ -68,6 +68,7 @@ SESSION: ContextVar[Session | None] = ContextVar("session", default=None)
 def run_study(study: dict[str, Any], stage: str = "compare", k: int = 15) -> str:
     """Ingest, reduce, assess, store and report; or stop after one stage. Gives the run's id."""
     asked, session = validated(Study, study, "study"), SESSION.get() or Session()
+    asked = asked.model_copy(update={"methods": session.given.methods or asked.methods})
     if session.wanted is None:
         wanted_maps(asked, session.given.functions)  # refuses a wrong method before any work
     found = variants(asked)

@@ -28,7 +28,7 @@ class Tally:
     def add(self, work: SourceJob) -> None:
         variant, seeded = (
             work.variant,
-            {one.group for one in work.wanted if one.method.seeded or one.polishes},
+            {one.group for one in work.wanted if one.method.seeded},
         )
         members: dict[str, list[Result]] = defaultdict(list)
         for result in work.results:

@@ -242,6 +242,7 @@ class InMemory:
     labels: Any = None
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     maps: Mapping[str, Any] = field(default_factory=dict)
+    methods: list[Choice] = field(default_factory=list)  # whose parameters may be any objects
 
 
 SECTIONS: dict[str, type[BaseModel]] = {
