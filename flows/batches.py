@@ -45,7 +45,7 @@ class Nearby(DaskExecutor):
         return executor.map(function, blocks, *shared, resume=resume)
 
 
-class _Inline(DaskExecutor):
+class Inline(DaskExecutor):
     """Inside a batch. Its blocks are too small to be worth threads, or keeping for a rerun."""
 
     @property
@@ -152,7 +152,7 @@ def _batch(batch: Batch, store: Store, capacity: Capacity, built: set[str], _: E
 
     try:
         with single_blas():
-            return batch.run(replace(store, stopping=occupied), _Inline(None, capacity), built)  # type: ignore[arg-type]
+            return batch.run(replace(store, stopping=occupied), Inline(None, capacity), built)  # type: ignore[arg-type]
     except _Occupied:
         return Outcome(built)
 
