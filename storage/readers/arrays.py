@@ -106,7 +106,8 @@ def array_items(rows: Any, source: str) -> Items:
     """Two axes are features, three are grey images, and four are images with channels first or last."""
     shape = tuple(rows.shape)
     if rows.dtype.kind not in "biuf":
-        raise BadInput(f"{source} must hold real numbers, and holds {rows.dtype}.")
+        hint = " For documents, give --input text." if rows.dtype.kind in "OSUT" and len(shape) == 1 else ""
+        raise BadInput(f"{source} must hold real numbers, and holds {rows.dtype}.{hint}")
     if len(shape) < 2 or 0 in shape:
         raise BadInput(f"{source} must have a row of numbers for each item, and has the shape {shape}.")
     picture = shape[2:] if len(shape) == 4 and shape[1] == 1 else shape[1:]

@@ -58,7 +58,7 @@ def read_grid(file: File, sheet: str | None = None, blanks: bool = True) -> Grid
     text = decoded(file.read(), file.name).rstrip("\x1a")
     csv.field_size_limit(2**31 - 1)  # a cell may be a whole document
     separator = _separator(text[: 2**20], SEPARATORS if blanks else SEPARATORS[:-1])
-    return _grid(_split(text, separator), separator, file.name)
+    return _grid(_split(text, separator, _quoting(text, separator, file.name)), separator, file.name)
 
 
 def check_width(width: int, name: str) -> None:
@@ -69,11 +69,38 @@ def check_width(width: int, name: str) -> None:
         )
 
 
-def _split(text: str, separator: str) -> Iterator[Line]:
-    lines: Iterable[str] = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
-    if separator == " ":
-        lines = ("" if line.startswith(("#", "%")) else line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=separator or "\0", skipinitialspace=True)
+def _lines(text: str, separator: str) -> Iterable[str]:
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
+    if separator != " ":
+        return lines
+    return ("" if line.startswith(("#", "%")) else line.replace("\t", " ").strip() for line in lines)
+
+
+def _quoting(text: str, separator: str, name: str) -> bool:
+    """Whether quotes enclose values. One that is never closed would swallow the lines after it."""
+    if '"' not in text:
+        return True
+    reader = csv.reader(
+        _lines(text, separator), delimiter=separator or "\0", skipinitialspace=True, strict=True
+    )
+    while True:
+        first = reader.line_num + 1
+        try:
+            next(reader)
+        except StopIteration:
+            return True
+        except csv.Error:
+            if separator in ("\t", ""):  # such files often hold raw text
+                return False
+            if reader.line_num > first:
+                raise BadInput(f"{name}, line {first}, opens a quote that is not closed.") from None
+
+
+def _split(text: str, separator: str, quoted: bool = True) -> Iterator[Line]:
+    quote = '"' if quoted else None
+    reader = csv.reader(
+        _lines(text, separator), delimiter=separator or "\0", quotechar=quote, skipinitialspace=True
+    )
     first = 1
     for row in reader:
         if "".join(row).strip():
@@ -83,19 +110,18 @@ def _split(text: str, separator: str) -> Iterator[Line]:
 
 def _separator(head: str, separators: tuple[str, ...]) -> str:
     """Of those that split most lines, the one that leaves the most numbers. Empty for one column."""
-    best, most = "", -1
+    best, most = "", (-1, False)
     for separator in separators:
         rows = [row for _, row in islice(_split(head, separator), 60) if not row[0].startswith("# ")]
         if 2 * sum(len(row) > 1 for row in rows) <= len(rows):
             continue
         cells = [cell.strip() for row in rows for cell in row[:200]]
         numbers = sum(map(is_number, cells))
-        if separator == " ":  # blanks also stand between words
-            regular = Counter(map(len, rows)).most_common(1)[0][1] >= 0.9 * len(rows) - 1
-            if 2 * numbers < len(cells) and (best or not regular):
-                continue
-        if numbers > most:
-            best, most = separator, numbers
+        regular = Counter(map(len, rows)).most_common(1)[0][1] >= 0.9 * len(rows) - 1
+        wordy = 2 * numbers < len(cells) and (best or not (regular or 3 * numbers > len(cells)))
+        # Blanks also stand between words.
+        if (numbers, regular) > most and not (separator == " " and wordy):
+            best, most = separator, (numbers, regular)
     return best
 
 

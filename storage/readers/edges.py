@@ -10,12 +10,13 @@ from nearfar.storage.readers.cells import Grid
 from nearfar.storage.readers.items import TEXT, Items
 from nearfar.storage.readers.matrices import check_side
 from nearfar.storage.readers.numbers import has_fractions, is_number, is_word
-from nearfar.storage.readers.table import Table, grid_table, without_margins
+from nearfar.storage.readers.table import ID_NAMES, Table, grid_table, without_margins
 
 STARTS = ("source", "from", "src", "u", "node1", "source_id", "fromnodeid", "start", "origin", "head")
 ENDS = ("target", "to", "dst", "v", "node2", "target_id", "tonodeid", "end", "destination", "tail")
 LENGTHS = ("length", "distance", "dist", "cost", "dissimilarity")
-VALUES = (*LENGTHS, "weight", "value", "strength", "count", "similarity", "score")
+STRENGTHS = ("weight", "value", "strength", "count", "similarity", "score")
+VALUES = (*LENGTHS, *STRENGTHS)
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ def table_edges(table: Table, value_column: str | None) -> Edges:
         if table.numbers(one).is_numeric and re.match(r"\d+[,;]", cell := table.text(other)[-1]):
             raise BadInput(f"{table.where(table.length - 1, other)}, holds {cell!r}. Use one separator.")
     ids, ends = _nodes(np.concatenate([table.text(at) for at in pair]))
-    numeric = [at for at in places if at not in pair and table.numbers(at).is_numeric]
+    numeric = [
+        at for at in places if at not in (*pair, table.named(ID_NAMES)) and table.numbers(at).is_numeric
+    ]
     value = table.require(value_column) if value_column else table.named(VALUES)
     if value is None and numeric:
         value = numeric[0]

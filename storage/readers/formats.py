@@ -87,7 +87,9 @@ def folder_items(url: str, files: dict[str, File], reading: Reading, known: Know
 
 def _pictures(files: dict[str, File], reading: Reading) -> Items:
     if reading.input == "text":
-        raise BadInput(f"Documents are read from a folder or a table, and {reading.path} is neither.")
+        raise BadInput(
+            f"Documents are read from a folder or a table. If {reading.path} holds some, unpack it."
+        )
     items = galleries.picture_items(files, reading)
     in_columns = any(file.suffix in TYPED_TABLES for file in files.values())
     reading.only(f"{reading.path}, which holds images", "label", "drop", *["variable"] * in_columns)
@@ -136,7 +138,9 @@ def _text_file(file: File, head: bytes, reading: Reading, known: Known | None) -
         return items if known else with_hints(items, file.name)
     if file.suffix in graphs.NETWORKS:
         return graphs.network_items(graphs.read_network(file), file.name, reading)
-    if reading.input == "text" and file.suffix not in DELIMITED and not (reading.variable or reading.label):
+    tabbed = all(b"\t" in line.strip() for line in head.splitlines()[:-1] or [head])
+    tabular = file.suffix in DELIMITED or tabbed or reading.variable or reading.label
+    if reading.input == "text" and not tabular:
         reading.only(f"{file.name}, which has a document on each line", "input")
         return texts.line_texts(re.split(r"[\r\n]+", decoded(file.read(), file.name)), reading, known)
     return from_grid(read_grid(file, blanks=reading.input != "text"), file, reading, known)

@@ -10,7 +10,7 @@ from scipy import sparse
 from nearfar.errors import BadInput, unknown
 from nearfar.storage.readers.arrays import in_memory
 from nearfar.storage.readers.cells import decoded
-from nearfar.storage.readers.edges import LENGTHS, VALUES, Edges, table_edges
+from nearfar.storage.readers.edges import LENGTHS, STRENGTHS, VALUES, Edges, table_edges
 from nearfar.storage.readers.features import described
 from nearfar.storage.readers.items import TEXT, Items, as_text, distinct, row_ids
 from nearfar.storage.readers.locations import File
@@ -26,9 +26,12 @@ def graph_items(edges: Edges, meaning: str) -> Items:
     items = Items("graph", None, edges.ids, notes=edges.notes, warnings=edges.warnings)
     values = np.ones(edges.ends.shape[1]) if edges.values is None else edges.values
     named = repr(edges.value_name) if edges.value_name else "the values"
+    # A 0 in a column of unknown meaning may be a time or a type, and so leaves its edge there.
+    weighs = meaning == "strengths" or (meaning != "lengths" and edges.value_name.lower() in STRENGTHS)
+    absent = (values == 0) & weighs
     if meaning == "auto":
         meaning = "lengths" if edges.value_name.lower() in LENGTHS else "hops"
-        if meaning == "hops" and len(np.unique(values[values != 0])) > 1:
+        if meaning == "hops" and len(np.unique(values[~absent])) > 1:
             items = items.warning(
                 f"Every edge counts as 1, and {named} went unused. Give --edges lengths if a larger value "
                 "means farther, --edges strengths if it means nearer, or --edges hops."
@@ -36,7 +39,6 @@ def graph_items(edges: Edges, meaning: str) -> Items:
     elif edges.values is None and meaning != "hops":
         raise BadInput(f"--edges {meaning} needs a value for each edge, and {edges.source} has none.")
     loops = edges.ends[0] == edges.ends[1]
-    absent = (values == 0) & (meaning != "lengths")
     kept = ~loops & ~absent
     if meaning != "hops" and (wrong := kept & ~((values > 0) & np.isfinite(values))).any():
         at = int(wrong.argmax())

@@ -18,11 +18,12 @@ from nearfar.storage.readers.matrices import matrix_from_array, matrix_from_tabl
 from nearfar.storage.readers.numbers import has_fractions, is_word
 from nearfar.storage.readers.table import Table, frame_table, grid_table
 from nearfar.storage.readers.triangles import matrix_table
-from nearfar.storage.readers.variables import Variables, choose_variable, find_variable, sides, with_vectors
+from nearfar.storage.readers.variables import Variables, choose_variable, sides, with_vectors
 from nearfar.storage.reading import Reading
 
 MATRICES = ("dissimilarity", "similarity")
 SQUARE_HINT = "looks like a matrix of pairs. If it is one, give --input dissimilarity or --input similarity."
+COUNTS_HINT = "If the values are counts of words, --input text weights them by TF-IDF."
 MOST_INSPECTED = 2000  # the side of an array that is read only to see whether it is symmetric
 
 
@@ -60,10 +61,11 @@ def from_annotated(data: Annotated, source: str, reading: Reading, known: Known 
     if reading.variable or reading.input in SQUARE_KINDS or "X" not in data.variables:
         name = choose_variable(data.variables, source, reading.variable, reading.input in SQUARE_KINDS)
     else:
-        name = find_variable(data.variables, "X")
+        name = "X"
     items = with_cells(
         _from_variable(data.variables, name, source, reading, known), data.obs, source, reading
     )
+    items = replace(items, notes=tuple(note for note in items.notes if note != COUNTS_HINT))
     if reading.input in SQUARE_KINDS or not (genes := data.feature_names(name)):
         return items
     if known and genes != known.names:
@@ -189,7 +191,7 @@ def with_hints(items: Items, source: str) -> Items:
         if shape[0] == shape[1] and not (rows != rows.T).nnz:
             return items.warning(f"{source} is symmetric. If it is an adjacency matrix, give --input graph.")
         if rows.nnz and rows.data.min() >= 0 and not has_fractions(rows.data):
-            return items.noting("If the values are counts of words, --input text weights them by TF-IDF.")
+            return items.noting(COUNTS_HINT)
     elif len(shape) == 2 and 3 < shape[0] == shape[1] <= MOST_INSPECTED:
         matrix = in_memory(rows)
         if np.allclose(matrix, matrix.T, atol=0, equal_nan=True):

@@ -107,15 +107,20 @@ def _table(file: File, ids: np.ndarray) -> Table:
         return Table(file.name, [""], [grid.cells[0]])
     table = grid_table(grid, file.name, "auto", "point", usual=False)
     key = _key(table, ids)[0]
-    if key is None and grid.separator == " ":  # the blanks were within the labels
-        words = np.array([[" ".join(row).strip()] for row in grid.cells.tolist()], TEXT)
-        grid = replace(grid, cells=words, lengths=np.ones(len(words), int))
+    words = not any(table.names) and not any(
+        table.numbers(at).is_numeric for at in range(1, len(table.names))
+    )
+    if grid.separator == " " and (key is None or (key == 0 and words)):  # the blanks are within the labels
+        kept = int(key == 0)
+        cells = np.array([[*row[:kept], " ".join(row[kept:]).strip()] for row in grid.cells.tolist()], TEXT)
+        grid = replace(grid, cells=cells, lengths=np.full(len(cells), kept + 1))
         table = grid_table(grid, file.name, "auto", "point", usual=False)
     if any(table.names):
         return table
     # One row too many, whose label no item has, is a header.
     last = table.text(len(table.names) - 1)
     extra = table.length == len(ids) + 1 if key is None else table.text(key)[0] not in ids.tolist()
-    if extra and last[0] not in last[1:].tolist() and not is_number(last[0]):
+    unnamed = last[0] == "0" and not any(map(is_number, last[1:50].tolist()))  # as pandas heads a series
+    if extra and last[0] not in last[1:].tolist() and (unnamed or not is_number(last[0])):
         return grid_table(grid, file.name, "yes", "point")
     return table

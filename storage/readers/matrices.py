@@ -57,7 +57,8 @@ def matrix_from_table(table: Table, reading: Reading, kind: str, known: Known | 
     texts = [at for at, found in numbers.items() if found.text.any() and not found.is_numeric]
     key = 0 if table.has_index else texts[0] if texts else None
     if key is None and 0 in numbers and len(numbers) - 1 == (len(known.names) if known else table.length):
-        key = 0 if len(set(table.text(0).tolist())) == table.length else None
+        whole = numbers[max(numbers)].is_numeric  # not a triangle that lacks its first row
+        key = 0 if whole and len(set(table.text(0).tolist())) == table.length else None
     axes = [at for at in numbers if at != key and at not in texts]
     if not axes:
         raise BadInput(f"{table.source} has no numbers. A {kind} matrix has a column for each item.")

@@ -266,8 +266,12 @@ def _header_rows(cells: np.ndarray, usual: bool) -> int:
         # An empty corner, unless it is a gap in a column of measurements.
         square = sorted(first[1:]) == sorted(below[:, 0].tolist()) or first[1:60] == below[:, 0].tolist()
         return int(not numeric[0] or square or _is_axis(below[:, 0]) or _is_axis(cells[0, 1:]))
-    if not numeric.any():
-        return int(usual and len(own) == len(first) and not any(re.search(r"\.\w{3,4}$", n) for n in first))
+    if not numeric.any():  # a file's name or a sentence is no heading
+        return int(
+            usual
+            and len(own) == len(first)
+            and not any(re.search(r"\.\w{3,4}$|(\w+\W+){4}", n) for n in first)
+        )
     # Columns are often named by numbers: 0, 1, 2 from pandas, or years, or wavelengths.
     axes = [_is_axis(row[numeric & number[0]]) for row in cells[:6]]
     counted = first[:2] == ["0", "1"] and any("." in cell for cell in below[:, :2].ravel().tolist())

@@ -47,6 +47,9 @@ def matrix_table(
 
 def _without_comments(grid: Grid) -> Grid:
     remarks = np.strings.startswith(grid.cells[:, 0], "# ") & ((grid.cells != "").sum(axis=1) == 1)
+    # PHYLIP gives the number of items first.
+    first = [cell for cell in grid.cells[0].tolist() if cell]
+    remarks[0] |= first == [str(len(remarks) - 1)] and is_word(grid.cells[-1, 0])
     return grid.take(~remarks) if remarks.any() and not remarks.all() else grid
 
 
@@ -78,12 +81,6 @@ def _triangle_lines(grid: Grid) -> Grid:
 
     rows = range(len(counts))
     start, stop = next(filter(holds_values, rows), 0), next(filter(holds_values, rows[::-1]), 0) + 1
-    if (
-        counts[start] == 1
-        and str(stop - start - 1) in grid.cells[start].tolist()
-        and is_word(grid.cells[stop - 1, 0])
-    ):
-        start += 1  # PHYLIP gives the number of items first
     headers = [row for row in range(start) if counts[row] >= max(counts.max() - 2, 2)][-1:]
     tip, edge = (start - 1, start) if rising else (stop, stop - 1)
     own = [cell for cell in grid.cells[edge].tolist() if cell]
@@ -117,7 +114,8 @@ def _header_line(cells: np.ndarray, source: str, header: str, known: list[str] |
     if known:
         return 0 if set(first[1:]) <= set(known) and len(first) > 2 else None
     if is_word(cells[0, 0]) and is_word(side[0]):  # named rows, below numbered columns or none
-        return 0 if len(first) == len(cells) else None
+        counted = [str(number) for number in range(len(cells))]
+        return 0 if first[1:] in (counted[1:], counted[:-1]) and (cells[-1, 1:] != "").any() else None
     if not cells[0, 0] and is_word(side[0]):
         return 0
     if is_number(cells[0, 0]):  # a line more than there are columns; or R's header, which has no corner
