@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, PowerNorm
 
 from nearfar.errors import BadInput
 from nearfar.report import diagnostics, lattice, palette, room, scatter
@@ -121,7 +121,14 @@ def plot_shepard(run: Run, name: str | None = None, ax: Axes | None = None) -> A
         ax.scatter(*points.T, s=2 if many else 10, c=palette.COLOURS[0], alpha=0.4, lw=0, rasterized=many)
     else:
         edges = found.read("shepard_data_edges"), found.read("shepard_map_edges")
-        _mesh(ax, "Pairs", *edges, found.read("shepard").T, norm=LogNorm(), cmap=_DENSE)
+        _mesh(
+            ax,
+            "Pairs",
+            *edges,
+            np.ma.masked_equal(found.read("shepard").T, 0),
+            norm=PowerNorm(0.5, 0),
+            cmap=_DENSE,
+        )
     ax.set(xlabel="Distance in the data", ylabel="Distance in the map", xlim=(0, None), ylim=(0, None))
     return _titled(ax, result)
 

@@ -16,7 +16,7 @@ from nearfar.report.history import histories, utc
 from nearfar.report.payload import payload
 from nearfar.report.picture import reference
 from nearfar.report.provenance import study_file
-from nearfar.report.summary import decisions, summarise
+from nearfar.report.summary import decisions, shortfall, summarise
 from nearfar.storage.runs import REPORT, RunRecord
 from nearfar.storage.store import Store
 
@@ -52,6 +52,7 @@ def report_page(store: Store, record: RunRecord) -> str:
         summaries=summaries,
         payloads=payloads + [None] * (len(summaries) - len(drawn)),
         decisions=decisions(record),
+        shortfall=shortfall(record),
         study=_study(store, record),
     )
 

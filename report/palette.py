@@ -13,7 +13,7 @@ COLOURS = (
 # Plotly's name and matplotlib's.
 SHAPES = {"circle": "o", "triangle-up": "^", "square": "s", "cross": "P", "diamond": "D"}
 MISSING = "#b8bcc4"
-DENSE = ("#e8f1f8", "#9ecae1", "#3d8fc4", "#08519c", "#041f45")
+DENSE = ("#dbe9f6", "#8fc1dd", "#3d8fc4", "#08519c", "#041f45")
 DIVERGING = ("#8c4a00", "#e69f00", "#f4f4f4", "#3d9bd6", "#04305e")
 _VIRIDIS = "440154 482878 3e4989 31688e 26828e 1f9e89 35b779 6ece58 b5de2b fde725"
 STYLES = len(COLOURS) * len(SHAPES)

@@ -19,7 +19,7 @@ from nearfar.storage.runs import Result, embedding_of
 from nearfar.storage.spaces import StoredSpace
 from nearfar.storage.store import Store
 
-VERSION = 4  # raised whenever the same artifacts would give other data
+VERSION = 5  # raised whenever the same artifacts would give other data
 HISTORY_POINTS = 400
 LISTED = 20  # hubs, outliers and duplicates
 
@@ -225,7 +225,7 @@ def _shepard(assessment: Artifact, as_points: bool) -> dict[str, Any]:
         return {"x": packed(data), "y": packed(mapped)}
     counts = assessment.read("shepard").T
     most = max(int(counts.max()), 2)
-    shades = np.where(counts > 0, 1 + np.round(254 * np.log(np.maximum(counts, 1)) / np.log(most)), 0)
+    shades = np.where(counts > 0, 1 + np.round(254 * np.sqrt(counts / most)), 0)
     x, y = (packed(assessment.read(f"shepard_{side}_edges")) for side in ("data", "map"))
     return {"x": x, "y": y, "shades": packed(shades, "uint8"), "most": most}
 

@@ -94,12 +94,17 @@ def _shuffled(count: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(count)
 
 
+def _size(ax: Axes) -> np.ndarray:
+    """Width and height, in points."""
+    return ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi * 72
+
+
 def draw_dots(ax: Axes, placed: Placed, legend: bool) -> Axes:
     points, column, order = placed.points, placed.column, _shuffled(len(placed.points))
     levels = column.levels or []
     marks = np.array([palette.SHAPES[palette.style(code)[1]] for code in range(len(levels))] + ["o"])
     markers = marks[column.values] if levels else np.full(len(points), "o")
-    width = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi * 72  # in points
+    width, _ = _size(ax)
     size, colours = float(np.clip(width**2 / 8 / len(points), 0.3, 28)), _colours(column)
     if 0 < len(edges := links.links(placed.bank, placed.items)) <= room.LINKS:
         pen = {"color": "0.4", "alpha": links.opacity(len(edges)), "lw": 0.4, "zorder": 0}
@@ -148,7 +153,7 @@ def add_legend(ax: Axes, keys: Sequence[Artist], names: list[str], title: str = 
         title=title,
         loc="upper left",
         bbox_to_anchor=(1, 1),
-        ncols=-(-len(keys) // 25),
+        ncols=-(-len(keys) // max(10, min(50, int(_size(ax)[1] / 9)))),
         **style,
     )
     legend.get_title().set_parse_math(False)

@@ -10,7 +10,7 @@ from nearfar.storage.artifact import Artifact
 from nearfar.storage.runs import Result, RunRecord, SourceRecord
 from nearfar.storage.store import Store
 
-_FAULTS = ("failed", "refused")
+_FAULTS = {"failed": "failed", "refused": "was refused"}
 NAMED = 6  # results before a remark; the rest are counted
 
 
@@ -80,6 +80,15 @@ def _general(record: RunRecord, kind: Literal["warnings", "notes"]) -> list[str]
     """The run's own lines. The others repeat a source's or a result's, after its name."""
     named = tuple({line for part in (*record.sources, *record.results) for line in getattr(part, kind)})
     return [line for line in getattr(record, kind) if not line.endswith(named)]
+
+
+def shortfall(record: RunRecord) -> str:
+    """Why the run failed, less the methods that did: those are explained with their source."""
+    reason = f" {record.reason or ''}"
+    for result in record.results:
+        if result.status in _FAULTS:
+            reason = reason.replace(f" {result.name} {_FAULTS[result.status]}.", "", 1)
+    return reason.strip()
 
 
 def decisions(record: RunRecord) -> list[str]:

@@ -6,7 +6,7 @@ import { axis, chart, LINES_SHOWN, logAxis, pen, plain } from "nearfar/plots.js"
 const CURVES = {
   r_nx: "R<sub>NX</sub>: 0 random, 1 perfect",
   q_nx: "Q<sub>NX</sub>: share of neighbours kept",
-  b_nx: "B<sub>NX</sub>: above 0 crushed, below 0 torn",
+  b_nx: "B<sub>NX</sub>: mild intrusions − extrusions",
 };
 const QUICKEST = 0.001; // seconds; a log axis has no 0
 

@@ -5,6 +5,8 @@ import { axis, chart, logAxis, scatterType } from "nearfar/plots.js";
 
 const scale = (colours) => colours.map((colour, at) => [at / (colours.length - 1), colour]);
 const DENSE = scale(palette.dense);
+const ROOTS = [0.25, 0.5, 0.75, 1]; // a shade is the square root of a count
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
 const bar = (text, more) => ({ title: { text, side: "right" }, thickness: 9, outlinewidth: 0, ...more });
 
 /** A flat array as rows of `width`, with null for an empty cell. */
@@ -36,9 +38,14 @@ function shepard({ shepard: { x, y, shades, most } }) {
   const trace = shades
     ? {
         type: "heatmap",
-        z: rows(shades, x.length - 1, (shade) => (shade ? ((shade - 1) / 254) * Math.log10(most) : NaN)),
+        z: rows(shades, x.length - 1, (shade) => (shade ? (shade - 1) / 254 : NaN)),
         colorscale: DENSE,
-        colorbar: bar("Pairs", { tickvals: [0, 2, 4, 6, 8], ticktext: ["1", "100", "10⁴", "10⁶", "10⁸"] }),
+        colorbar: bar("Pairs", {
+          tickvals: ROOTS,
+          ticktext: ROOTS.map((root) => COMPACT.format(most * root ** 2)),
+        }),
+        zmin: 0,
+        zmax: 1,
       }
     : {
         type: scatterType(x.length),

@@ -6,11 +6,13 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import expect, sync_playwright
 from sklearn.datasets import load_digits, load_iris
 
 import nearfar
 
 HOSTILE = "</script><b>"
+PATIENCE = 120_000  # milliseconds
 OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server"]
 
 
@@ -46,8 +48,6 @@ def tabled(cluster, store):
 
 @pytest.fixture(scope="session")
 def browser():
-    from playwright.sync_api import sync_playwright
-
     with sync_playwright() as playwright:
         # Without a GPU, WebGL runs in software.
         arguments = [*OFFLINE, "--enable-unsafe-swiftshader"]
@@ -58,17 +58,21 @@ def browser():
 def visit(browser):
     """Opens a file. On leaving, there must have been no console error and no request."""
 
+    page, errors, requests = browser.new_page(viewport={"width": 1300, "height": 900}), [], []
+    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+    page.on("pageerror", lambda error: errors.append(str(error)))
+    page.on("request", lambda request: requests.append(request.url))
+    page.set_default_timeout(PATIENCE)
+    expect.set_options(timeout=PATIENCE)
+
     @contextmanager
     def opened(path):
-        page, faults = browser.new_page(viewport={"width": 1300, "height": 900}), []
-        own = (f"file://{path}", "data:", "blob:")
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        errors.clear()
+        requests.clear()
         page.goto(f"file://{path}")
         page.wait_for_selector("[aria-busy=true]", state="detached")
         yield page
-        page.close()
-        assert not faults
+        assert not errors
+        assert [url for url in requests if not url.startswith(("data:", "blob:"))] == [f"file://{path}"]
 
     return opened

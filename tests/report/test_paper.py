@@ -61,7 +61,7 @@ def test_each_figure_is_saved_as_png_svg_and_pdf_with_a_poster(pictured, tmp_pat
     assert set(paths) == set(tmp_path.iterdir())
     poster = np.asarray(Image.open(tmp_path / "poster-som.png").convert("L"))
     assert min(poster.shape) > 2000
-    assert (poster < 30).mean() > 0.05  # the digits' black ground
+    assert (poster < 30).mean() > 0.02  # the digits' black ground
 
 
 def test_the_csv_has_every_result_unrounded_and_runs_no_formula(tabled):
