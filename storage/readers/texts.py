@@ -1,6 +1,7 @@
 """Documents as word counts, from a folder, a column or the lines of a file."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -106,8 +107,6 @@ def count_items(items: Items, source: str, strict: bool) -> Items:
 
 
 def words(text: str) -> list[str]:
-    import unicodedata
-
     return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
@@ -149,17 +148,17 @@ def _without_empty(items: Items, strict: bool, which: str) -> Items:
 
 
 def _obvious_column(table: Table, aside: set[int]) -> int | None:
-    """The one named as documents are, or the only one whose cells are several words long."""
+    """The one named as documents are, or the one with clearly the most words."""
     texts = [at for at, cells in enumerate(table.columns) if at not in aside and cells.dtype.kind == "T"]
     texts = [at for at in texts if (found := table.numbers(at)).text.any() and not found.is_numeric]
     named = [at for at in texts if table.names[at].lower() in TEXT_NAMES]
-    long = [
-        at for at in texts if np.mean([len(words(cell)) for cell in table.columns[at][:200].tolist()]) >= 3
-    ]
+    lengths = {at: np.mean([len(words(cell)) for cell in table.columns[at][:200].tolist()]) for at in texts}
+    longest = max(lengths.values(), default=0)
+    long = [at for at in texts if lengths[at] > longest / 2.5 and longest >= 2]
+    if not named and longest < 4 and len(table.names) - len(texts) - len(aside) > 2:
+        return None  # counts, beside the documents' titles
     if len(named) == 1 or len(long) == 1:
         return (named if len(named) == 1 else long)[0]
-    if not named and not long and len(table.names) - len(texts) - len(aside) > 2:
-        return None
     if len(texts) == 1:
         return texts[0]
     choices = listed([table.titles[at] for at in long or texts or range(len(table.names))])
