@@ -7,13 +7,11 @@ their own map, beside that of the next 1000 placed on it. A method with one form
 a third of the items as landmarks.
 """
 
-import gzip
-import os
 import sys
-from pathlib import Path
 
 import numpy as np
 from measuring import coil, idx_images
+from methods import idx_labels
 from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
@@ -34,8 +32,7 @@ def accuracies(x: np.ndarray, labels: np.ndarray, method: str, form: str) -> tup
 
 if __name__ == "__main__":
     mnist = idx_images("mnist")[:6000]
-    with gzip.open(Path(os.environ["NEARFAR_DATA"], "mnist/train-labels-idx1-ubyte.gz")) as file:
-        labels = np.frombuffer(file.read(), np.uint8, 6000, offset=8)
+    labels = idx_labels("mnist")[:6000]
     print("| Method | Form | Area, COIL-20 | Area, MNIST 6000 | Accuracy, fitted | Accuracy, placed |")
     print("| --- | --- | --- | --- | --- | --- |")
     for method in sys.argv[1:]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import peers
 from measuring import Row, faster, within
-from methods import ours
+from methods import idx_labels, not_optimised, ours
 
 from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.neighbours import approximate_graph
@@ -16,11 +16,11 @@ def measure() -> Iterator[Row]:
     x = peers.mnist(70_000)
     approximate_graph(Space(x[:2000]), 15, Threads(), 500)  # compiles
     ours(x[:500], "tsne", 1, form="sparse")
+    ours(x[:500], "rankfit", 1, form="sampled", iterations=1)
     tsne, rankfit, theirs = ours(x, "tsne", 1), ours(x, "rankfit", 1), peers.open_tsne(len(x))
     maps = [tsne.result.coordinates, rankfit.result.coordinates, theirs.result]
-    a, b, peer = (
-        one.scores["rnx_auc"] for one in assess_maps(Space(x), maps, Threads(), Sampling.of(len(x)))
-    )
+    scores = [one.scores for one in assess_maps(Space(x), maps, Threads(), Sampling.of(len(x)))]
+    a, b, peer = (one["rnx_auc"] for one in scores)
     yield faster(
         "`tsne`, MNIST 70,000",
         "openTSNE",
@@ -35,3 +35,4 @@ def measure() -> Iterator[Row]:
         "`rankfit`, MNIST 70,000", "openTSNE", rankfit.seconds, theirs.seconds, 2, areas, b >= peer + 0.03
     )
     yield Row(row.work, row.measured, f"{row.target}; 0.03 above", row.met)
+    yield from not_optimised("MNIST 70,000", maps[1::-1], scores[1::-1], idx_labels("mnist")[: len(x)])

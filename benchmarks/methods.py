@@ -1,12 +1,14 @@
 """Single methods beside their peers, from the array to the map, with kernels already compiled."""
 
-from collections.abc import Iterator
+import gzip
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import peers
-from measuring import Row, Timed, coil, faster, idx_images, timed, within
+from measuring import Row, Timed, coil, data_folder, faster, idx_images, timed, within
 from scipy.spatial.distance import pdist
+from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
 from nearfar.dr_tasks.fitting import embed_space
@@ -16,6 +18,13 @@ from nearfar.dr_tasks.space import Space
 def ours(x: np.ndarray, method: str, repeats: int = 2, **params: Any) -> Timed:
     """The first of two fits compiles."""
     return timed(embed_space, Space(x), method, repeats=repeats, **params)
+
+
+def idx_labels(name: str) -> np.ndarray:
+    files = (data_folder() / name / f"{part}-labels-idx1-ubyte.gz" for part in ("train", "t10k"))
+    return np.concatenate(
+        [np.frombuffer(gzip.decompress(one.read_bytes()), np.uint8, offset=8) for one in files]
+    )
 
 
 def score(x: np.ndarray, y: np.ndarray, name: str = "rnx_auc") -> float:
@@ -77,15 +86,29 @@ def _kpca(x: np.ndarray) -> Row:
 
 
 def _rankfit(x: np.ndarray) -> Iterator[Row]:
-    for name, rows, target in (
-        ("COIL-20", coil(), 0.75),
-        ("Fashion-MNIST 6000", idx_images("fashion-mnist")[:6000], 0.54),
+    ours(x[:200], "rankfit", 1, form="sampled", iterations=1)  # compiles
+    for name, rows, labels, target in (
+        ("COIL-20", coil(), np.repeat(np.arange(20), 72), 0.75),
+        ("Fashion-MNIST 6000", idx_images("fashion-mnist")[:6000], idx_labels("fashion-mnist")[:6000], 0.54),
+        ("MNIST 6000", x, idx_labels("mnist")[: len(x)], 0.49),
     ):
-        area = score(rows, ours(rows, "rankfit", 1).result.coordinates)
-        yield Row(f"`rankfit`, {name}", f"R_NX area {area:.4f}", f"{target}", area >= target)
-    mine = ours(x, "rankfit", 1)
-    area, peer = score(x, mine.result.coordinates), peers.open_tsne(6000).seconds
-    row = within(
-        "`rankfit`, MNIST 6000", "openTSNE", mine.seconds, peer, 2, f"R_NX area {area:.4f}", area >= 0.49
-    )
-    yield Row(row.work, row.measured, f"{row.target}; 0.49", row.met)
+        mine = ours(rows, "rankfit", 1)
+        maps = mine.result.coordinates, ours(rows, "tsne", 1).result.coordinates
+        a, b = (nearfar.assess(rows, y).scores for y in maps)
+        areas = f"R_NX area {a['rnx_auc']:.4f}; `tsne` {b['rnx_auc']:.4f}"
+        yield Row(f"`rankfit`, {name}", areas, f"{target}", a["rnx_auc"] >= target)
+        yield from not_optimised(name, maps, (a, b), labels)
+    yield within("`rankfit`, MNIST 6000", "openTSNE", mine.seconds, peers.open_tsne(len(x)).seconds, 2)
+
+
+def not_optimised(
+    name: str, maps: Sequence[np.ndarray], scores: Sequence[dict], labels: np.ndarray
+) -> list[Row]:
+    """Scores that `rankfit` does not optimise. Its map comes first, then that of `tsne`."""
+    a, b = (one["spearman"] for one in scores)
+    c, d = (np.mean(KNeighborsClassifier(10).fit(y, labels).predict(None) == labels) for y in maps)
+    work = f"`rankfit`, {name}"
+    return [
+        Row(work, f"Spearman {a:.3f}; `tsne` {b:.3f}", "no lower", a >= b),
+        Row(work, f"10-neighbour accuracy {c:.3f}; `tsne` {d:.3f}", "at most 0.02 lower", c >= d - 0.02),
+    ]

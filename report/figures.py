@@ -105,7 +105,9 @@ def plot_time(run: Run, ax: Axes | None = None, *, source: str | None = None) ->
             point = max(result.seconds, 0.001), AREA.merit(result)
             ax.plot(*point, "o", color=palette.style(number)[0])
             if number < _MOST_LINES:
-                ax.annotate(result.name, point, (5, 3), textcoords="offset points", size=8, parse_math=False)
+                ax.annotate(
+                    sized_name(result), point, (5, 3), textcoords="offset points", size=8, parse_math=False
+                )
     ax.set(xscale="log", xlabel="Seconds to fit", ylabel=AREA.title)
     ax.margins(0.15)
     return ax

@@ -16,6 +16,7 @@ from nearfar.report.history import histories, utc
 from nearfar.report.payload import payload
 from nearfar.report.picture import reference
 from nearfar.report.provenance import study_file
+from nearfar.report.study import study_section
 from nearfar.report.summary import decisions, shortfall, summarise
 from nearfar.storage.runs import REPORT, RunRecord
 from nearfar.storage.store import Store
@@ -53,17 +54,8 @@ def report_page(store: Store, record: RunRecord) -> str:
         payloads=payloads + [None] * (len(summaries) - len(drawn)),
         decisions=decisions(record),
         shortfall=shortfall(record),
-        study=_study(store, record),
+        study=study_section(store, record),
     )
-
-
-def _study(store: Store, record: RunRecord) -> Any:
-    """What page/study.html draws, as `study`; the section is left out if this is empty."""
-    if not (files("nearfar.report") / "page" / "study.html").is_file():
-        return None
-    from nearfar.report.study import study_section
-
-    return study_section(store, record)
 
 
 def comparison_page(store: Store, records: list[RunRecord]) -> str:
@@ -87,7 +79,7 @@ def notebook_html(store: Store, record: RunRecord) -> str:
             record=record,
             summaries=summaries,
             pictures=[
-                at < IN_NOTEBOOK and summary.maps and gallery_url(store, record, summary.maps)
+                at < IN_NOTEBOOK and summary.maps and gallery_url(store, record, summary.source)
                 for at, summary in enumerate(summaries)
             ],
             report=store.files.url_of(_report_path(record)),

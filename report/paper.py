@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from nearfar.errors import BadInput
 from nearfar.report import figures, lattice, room, tables
-from nearfar.report.scores import AREA, decimals, finished, sized_name
+from nearfar.report.scores import AREA, decimals, finished, short_name, sized_name
 from nearfar.storage.bank import Bank
 from nearfar.storage.runs import Result, RunRecord, SourceRecord, embedding_of
 from nearfar.storage.spaces import StoredSpace
@@ -57,9 +57,9 @@ def save_figures(
     return paths
 
 
-def gallery_url(store: Store, record: RunRecord, results: list[Result]) -> str:
+def gallery_url(store: Store, record: RunRecord, source: SourceRecord) -> str:
     """The first few maps side by side, as a data URL."""
-    image = io.BytesIO()
+    image, results = io.BytesIO(), finished(record, source)
     _gallery(_Run(store, record), room.representatives(results, IN_NOTEBOOK)).savefig(
         image, format="png", dpi=90
     )
@@ -79,10 +79,10 @@ def _figures(run: _Run, source: SourceRecord) -> Iterator[tuple[str, Figure]]:
     across = min(60, max(8, round(1.2 * math.sqrt(source.items))))
     for result in room.Room().maps(results):
         for kind, plot in _plots_of(run.store, result).items():
-            yield f"{kind}-{result.name}", _one(partial(plot, run, result.name))
+            yield f"{kind}-{short_name(result)}", _one(partial(plot, run, result.name))
         if pictured:
             yield (
-                f"poster-{result.name}",
+                f"poster-{short_name(result)}",
                 _one(partial(figures.plot_thumbnails, run, result.name, across=across), POSTER),
             )
 

@@ -53,10 +53,10 @@ SCORES = (
 )
 
 
-def scores_of(results: Iterable[Result]) -> list[Score]:
+def scores_of(results: Iterable[Result], known: Iterable[Score] = SCORES) -> list[Score]:
     """Those that at least one result has."""
     present = {key for result in results for key, value in result.scores.items() if value is not None}
-    return [score for score in SCORES if score.key in present]
+    return [score for score in known if score.key in present]
 
 
 def ranked(record: RunRecord, source: SourceRecord) -> list[Result]:
@@ -81,8 +81,13 @@ def leaders(results: list[Result], score: Score) -> set[str]:
     return names
 
 
+def short_name(result: Result) -> str:
+    """Without its source's, for where that goes without saying."""
+    return result.name.removeprefix(f"{result.source}/")
+
+
 def sized_name(result: Result) -> str:
-    return result.name if result.dims == 2 else f"{result.name} ({result.dims}-D)"
+    return short_name(result) + f" ({result.dims}-D)" * (result.dims != 2)
 
 
 def decimals(value: float | None) -> str:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from nearfar.errors import unknown
 from nearfar.report import scores
+from nearfar.report.study import OWN_SCORES
 from nearfar.report.verdict import Finding, cautions, chance_of, verdict
 from nearfar.storage.artifact import Artifact
 from nearfar.storage.runs import Result, RunRecord, SourceRecord
@@ -28,8 +29,11 @@ class Summary:
 
 
 def summarise(store: Store, record: RunRecord, source: SourceRecord) -> Summary:
-    results, maps = scores.ranked(record, source), scores.finished(record, source)
-    present = scores.scores_of(maps)
+    results, maps = (
+        [result.model_copy(update={"name": scores.short_name(result)}) for result in listed(record, source)]
+        for listed in (scores.ranked, scores.finished)
+    )
+    present = scores.scores_of(maps, (*scores.SCORES, *OWN_SCORES))
     profile = store.get(source.profile) if source.profile else None
     warnings = _general(record, "warnings") + source.warnings
     warnings += _by_result(

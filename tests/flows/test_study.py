@@ -2,6 +2,7 @@ import pytest
 
 from nearfar.flows.choices import wanted_maps
 from nearfar.flows.study import Choice, Study, load_study, parse_age
+from nearfar.flows.variants import expanded, variants
 
 
 @pytest.mark.parametrize(
@@ -42,6 +43,25 @@ def test_all_leaves_out_a_method_that_is_named_beside_it():
         ('[[sources]]\npath="a"\nlimit="many"', "sources #1 limit"),
         ('update="place"\n[[sources]]\npath="a"', "needs a `name`"),
         ("[[sources]\n", "line 1"),
+        (
+            '[[sources]]\npath="sphere"\nsweep.dims=[4]',
+            "sources #1: Unknown key to sweep 'dims'. Did you mean 'dim'",
+        ),
+        ('[[sources]]\npath="sphere"\nsweep.dim=[4, 2]', "sources #1: sphere needs dim of at least 3"),
+        ('[[sources]]\npath="a"\nsweep.preprocess=["zz"]', "sources #1: preprocess: .*Did you mean 'z'"),
+        ('[[sources]]\npath="a"\nresample=true', "needs a generator or a `sample`"),
+        ('[[sources]]\npath="a"\n[tuning]\ntrails=3', "tuning: Unknown key 'trails'. Did you mean 'trials'"),
+        ('[[sources]]\npath="a"\n[tuning]\nscore="spearmen"', "Did you mean 'spearman'"),
+        (
+            'sources=[{path="a"}]\n[tuning]\n[[methods]]\nmethod="tsne"\ntune.perplexity={low=1, hihg=2}',
+            "methods #1 tune perplexity: Unknown key 'hihg'. Did you mean 'high'",
+        ),
+        ('sources=[{path="a"}]\nmethods=[{method="lle", tune={k=[4]}}]', r"needs a \[tuning\] table"),
+        (
+            'sources=[{path="roll"}]\nmethods=[{method="pca", sources=["rol"]}]',
+            "methods #1 .*Did you mean 'roll'",
+        ),
+        ('sources=[{path="a"}]\n[quick]\nseed=[1]', "quick: Unknown key 'seed'"),
     ],
 )
 def test_a_mistake_in_a_study_file_is_given_with_its_place(tmp_path, text, message):
@@ -65,3 +85,48 @@ def test_an_age_needs_a_unit():
     assert parse_age("36h") == parse_age("1.5 days")
     with pytest.raises(ValueError, match="not an age"):
         parse_age("30")
+
+
+def test_a_sweep_over_a_source_gives_each_combination_and_each_replicate_its_own_data():
+    source = {"name": "s", "path": "sphere:n=9", "resample": True}
+    source["sweep"] = {"dim": [3, 7], "preprocess": ["", "z,outliers"]}
+    found = variants(Study(sources=[source], seeds=[4, 5]))
+    assert len(found) == len({one.name for one in found}) == 8
+    assert (found[-1].name, found[-1].case) == (
+        "s:dim=7,preprocess=z+outliers,seed=5",
+        "s:dim=7,preprocess=z+outliers",
+    )
+    last = found[-1].source
+    assert (last.path, last.preprocess) == ("sphere:n=9,dim=7,seed=5", ["z", "outliers"])
+    assert [one.study.seeds for one in found[:2]] == [[4], [5]]
+
+
+def test_the_study_in_a_runs_record_asks_for_the_same_maps():
+    def maps(study):
+        return [
+            (one.name, one.source.path, wanted.name, wanted.seed)
+            for one in variants(study)
+            for wanted in wanted_maps(one.study, {})
+        ]
+
+    study = load_study("lee-verleysen")
+    assert maps(Study(**expanded(study, variants(study)).as_json())) == maps(study)
+
+
+@pytest.mark.parametrize(("name", "sources"), [("de-vel", 264), ("dimension", 600), ("lee-verleysen", 76)])
+def test_a_packaged_study_loads_by_name_in_both_forms(name, sources):
+    full, quick = load_study(name), load_study(name, quick=True)
+    assert (full.name, quick.name, len(variants(full))) == (name, f"{name}-quick", sources)
+    assert {one.method.name for one in wanted_maps(quick, {})} <= {
+        one.method.name for one in wanted_maps(full, {})
+    }
+
+
+def test_a_polisher_follows_the_map_of_its_own_seed_and_a_circle_is_refused():
+    study = Study(sources=[{"path": "digits"}], methods=["rankfit:polish=tsne", "tsne"], seeds=[3, 4])
+    found = [(one.polishes, one.turn) for one in wanted_maps(study, {})]
+    assert found == [("tsne:seed=3", 1), ("tsne:seed=4", 1), (None, 0), (None, 0)]
+    with pytest.raises(ValueError, match="before itself"):
+        names(methods=["rankfit:polish=rankfit"])
+    with pytest.raises(ValueError, match="Did you mean 'tsne'"):
+        names(methods=["rankfit:polish=tsen", "tsne"])
