@@ -48,7 +48,8 @@ def measure() -> Iterator[Row]:
         )
         size = Path(first.result["report"]).stat().st_size
         drawn = _report_seconds(folder / "mnist")
-        text = f"{size / 1e6:.0f} MB, in {drawn:.1f} s of a run of {first.seconds:.0f} s and {first.peak / 1e9:.1f} GB"
+        text = f"{size / 1e6:.0f} MB, in {drawn:.1f} s of a run of {first.seconds:.0f} s"
+        text += f" and {first.peak / 1e9:.1f} GB"
         yield Row("Its report", text, "60 MB, a tenth", size < 60e6 and drawn < first.seconds / 10)
 
         six = compare("six", "mnist", "--limit", 6000, *(f"-m{method}" for method in SIX))

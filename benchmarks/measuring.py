@@ -47,8 +47,8 @@ def faster(
     work: str, peer: str, ours: Timed, theirs: Timed, target: float, also: str = "", good: bool = True
 ) -> Row:
     ratio = theirs.seconds / ours.seconds
-    text = f"{ratio:.1f}x faster than {peer} ({ours.seconds:.2f} s, {theirs.seconds:.1f} s){also and '; ' + also}"
-    return Row(work, text, f"{target:g}x faster", ratio >= target and good)
+    text = f"{ratio:.1f}x faster than {peer} ({ours.seconds:.2f} s, {theirs.seconds:.1f} s)"
+    return Row(work, text + (also and f"; {also}"), f"{target:g}x faster", ratio >= target and good)
 
 
 def within(

@@ -53,8 +53,8 @@ def measure() -> Iterator[Row]:
     share, fitting = 1 - plain.seconds / ours.seconds, sum(result["seconds"] for result in results)
     yield Row(
         f"A study of {len(results)} fits of 200 items, the whole command",
-        f"{share:.0%} orchestration: {ours.seconds:.0f} s, where a plain pool of processes reads, fits, scores "
-        f"and stores the same in {plain.seconds:.0f} s. The fits alone sum to {fitting:.0f} s",
+        f"{share:.0%} orchestration: {ours.seconds:.0f} s, where a plain pool of processes reads, fits, "
+        f"scores and stores the same in {plain.seconds:.0f} s. The fits alone sum to {fitting:.0f} s",
         "under 25%",
         share < 0.25 and int(plain.result) == len(results) == 1000,
     )

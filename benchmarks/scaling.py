@@ -30,7 +30,8 @@ def measure() -> Iterator[Row]:
         ):
             done = command(*words, *SMALL, "--store", folder / "small")
             size = command("store", "du", "--store", folder / "small").result["bytes"]
-            text = f"{done.seconds:.0f} s with a worker of 1 GB; {size / 1e9:.1f} GB stored, {done.peak / 1e9:.1f} GB in all processes"
+            text = f"{done.seconds:.0f} s with a worker of 1 GB; {size / 1e9:.1f} GB stored, "
+            text += f"{done.peak / 1e9:.1f} GB in all processes"
             yield Row(work, text, "completes", True)
             shutil.rmtree(folder / "small")
 

@@ -111,7 +111,7 @@ def _sparse(a: Any, b: Any, metric: str) -> np.ndarray:
 def _centred_pixels(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     centred, norms = np.empty(pixels.shape, np.float32), np.empty(len(pixels))
     for i in range(len(pixels)):
-        total = 0
+        total = np.int64(0)
         for c in range(pixels.shape[1]):
             value = np.int32(pixels[i, c]) - np.int32(128)
             centred[i, c] = value

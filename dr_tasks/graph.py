@@ -34,7 +34,8 @@ def exact_graph(space: Space, k: int, executor: Executor, items: np.ndarray | No
     items = np.arange(space.items) if items is None else items
     blocks = [items[block] for block in space.blocks(executor.block_bytes, len(items))]
     parts = list(executor.map(_neighbours_of, blocks, space, k, resume="exact neighbours"))
-    return Graph(*(np.concatenate([part[name] for part in parts]) for name in ("indices", "distances")))
+    indices, distances = (np.concatenate([part[name] for part in parts]) for name in ("indices", "distances"))
+    return Graph(indices, distances)
 
 
 def _neighbours_of(items: np.ndarray, space: Space, k: int) -> dict[str, np.ndarray]:

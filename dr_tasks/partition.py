@@ -62,7 +62,8 @@ def partition(frame: Frame, most: int, executor: Executor) -> Partition:
 
     # A crowded cell is sliced along the data's main axis.
     places = np.lexsort((np.repeat(along, OVERLAP), nearest.ravel()))
-    cells, membership = [], np.empty(items * OVERLAP, np.int32)
+    cells: list[np.ndarray] = []
+    membership = np.empty(items * OVERLAP, np.int32)
     for crowd in np.split(places, np.flatnonzero(np.diff(nearest.ravel()[places])) + 1):
         for piece in np.array_split(crowd, -(-len(crowd) // most)):
             membership[piece] = len(cells)

@@ -41,8 +41,9 @@ class Nearby(DaskExecutor):
     def map(
         self, function: Callable[..., R], blocks: Sequence[Any], *shared: Any, resume: str | None = None
     ) -> Iterator[R]:
-        executor = Threads(1, self.block_bytes) if len(blocks) == 1 else super()
-        return executor.map(function, blocks, *shared, resume=resume)
+        if len(blocks) == 1:
+            return Threads(1, self.block_bytes).map(function, blocks, *shared, resume=resume)
+        return super().map(function, blocks, *shared, resume=resume)
 
 
 class Inline(DaskExecutor):

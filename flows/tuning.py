@@ -98,16 +98,16 @@ def optimise(
     sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=RANDOM_TRIALS)
     study = optuna.create_study(sampler=sampler, direction="maximize")
     # Optuna sees a choice as its place in the list, so that it may be of any type.
-    first = {}
+    first: dict[str, Any] = {}
     for key, values in search.items():
-        default = defaults.get(key)
+        default: Any = defaults.get(key)
         if isinstance(values, list) and default in values:
             first[key] = values.index(default)
         elif (
             isinstance(values, Range)
             and type(default) in (int, float)
             and values.low <= default <= values.high
-        ):  # type: ignore[operator]
+        ):
             first[key] = default
     study.enqueue_trial(first)
     merits = []

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +31,7 @@ class Variant:
 
 def variants(study: Study) -> list[Variant]:
     found = []
-    common = {name: getattr(study, name) for name in Study.model_fields}
+    common: dict[str, Any] = {name: getattr(study, name) for name in Study.model_fields}
     for source, dataset in zip(study.sources, study.source_names(), strict=True):
         seeds = list(dict.fromkeys(source.seeds or study.seeds))
         methods = [one for one in study.methods if one.sources is None or dataset in one.sources]
@@ -39,12 +39,16 @@ def variants(study: Study) -> list[Variant]:
             case = _named(dataset, values)
             for seed in seeds if source.resample else [None]:
                 drawn = plain if seed is None else _with(plain, {"seed": seed} if is_generated(plain) else {})
-                own = {"seeds": seeds if seed is None else [seed], "methods": methods}
+                own: dict[str, Any] = common | {
+                    "seeds": seeds if seed is None else [seed],
+                    "methods": methods,
+                }
                 name = case if seed is None else _named(case, {"seed": seed})
-                found.append((name, case, dataset, values, seed, drawn, common | own))
+                own["sources"] = [drawn]
+                found.append(Variant(name, case, dataset, values, seed, Part.model_construct(**own)))
     return [
-        Variant(name, *facts, Part.model_construct(**part | {"sources": [_called(drawn, name)]}))
-        for name, (_, *facts, drawn, part) in zip(numbered([one[0] for one in found]), found, strict=True)
+        replace(one, name=name, study=one.study.model_copy(update={"sources": [_called(one.source, name)]}))
+        for name, one in zip(numbered([one.name for one in found]), found, strict=True)
     ]
 
 

@@ -120,7 +120,8 @@ def plot_shepard(run: Run, name: str | None = None, ax: Axes | None = None) -> A
     if "shepard_points" in found:
         points = found.read("shepard_points")
         many = len(points) > 1500
-        ax.scatter(*points.T, s=2 if many else 10, c=palette.COLOURS[0], alpha=0.4, lw=0, rasterized=many)
+        x, y = points.T
+        ax.scatter(x, y, s=2 if many else 10, c=palette.COLOURS[0], alpha=0.4, lw=0, rasterized=many)
     else:
         edges = found.read("shepard_data_edges"), found.read("shepard_map_edges")
         _mesh(

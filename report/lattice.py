@@ -71,4 +71,4 @@ def _bars(codebook: np.ndarray) -> np.ndarray:
         across[:, ::width] = 0
     filled = np.arange(BARS)[::-1, None] < across[:, None, :]
     filled = np.pad(filled, [(0, 0), (4, 4), (4, 4)])
-    return np.where(filled[..., None], np.uint8([0, 114, 178]), np.uint8([236, 239, 244]))
+    return np.where(filled[..., None], [0, 114, 178], [236, 239, 244]).astype(np.uint8)

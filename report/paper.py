@@ -23,7 +23,7 @@ from nearfar.storage.store import Store
 FORMATS = ("png", "svg", "pdf")
 DPI = 200
 PLOT, POSTER = (6.0, 4.2), (16.0, 15.0)  # inches
-IN_GALLERY, IN_NOTEBOOK = 24, 8  # maps
+IN_GALLERY, IN_NOTEBOOK = 32, 8  # maps
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def _gallery(run: _Run, results: list[Result]) -> Figure:
         ax.set_title(
             f"{sized_name(result)}\n{AREA.title} {decimals(AREA.merit(result))}", size=10, parse_math=False
         )
-        ax.xaxis.label.set_size(6)
+        ax.xaxis.label.set_fontsize(6)
     return figure
 
 

@@ -75,6 +75,7 @@ def _column(store: Store, result: Result, bank: Bank, items: np.ndarray, name: s
 
 def _colours(column: columns.Column) -> np.ndarray:
     """RGBA for each item."""
+    table: tuple[str, ...]
     if column.levels is not None:
         known, table, index = column.values >= 0, palette.COLOURS, column.values % len(palette.COLOURS)
     else:
@@ -96,7 +97,7 @@ def _shuffled(count: int) -> np.ndarray:
 
 def _size(ax: Axes) -> np.ndarray:
     """Width and height, in points."""
-    return ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi * 72
+    return np.array(ax.get_position().size) * ax.figure.bbox.size / ax.figure.dpi * 72
 
 
 def draw_dots(ax: Axes, placed: Placed, legend: bool) -> Axes:
@@ -107,13 +108,13 @@ def draw_dots(ax: Axes, placed: Placed, legend: bool) -> Axes:
     width, _ = _size(ax)
     size, colours = float(np.clip(width**2 / 8 / len(points), 0.3, 28)), _colours(column)
     if 0 < len(edges := links.links(placed.bank, placed.items)) <= room.LINKS:
-        pen = {"color": "0.4", "alpha": links.opacity(len(edges)), "lw": 0.4, "zorder": 0}
-        ax.add_collection(LineCollection(list(points[edges]), rasterized=len(edges) > VECTOR_DOTS, **pen))
+        lines = LineCollection(list(points[edges]), color="0.4", lw=0.4, zorder=0)
+        lines.set(alpha=links.opacity(len(edges)), rasterized=len(edges) > VECTOR_DOTS)
+        ax.add_collection(lines)
     for marker in np.unique(markers).tolist():
         own = order[markers[order] == marker]
-        ax.scatter(
-            *points[own].T, size, colours[own], marker=marker, lw=0, rasterized=len(points) > VECTOR_DOTS
-        )
+        x, y = points[own].T
+        ax.scatter(x, y, size, colours[own], marker=marker, lw=0, rasterized=len(points) > VECTOR_DOTS)
     if len(points) <= NAMED_UP_TO and not placed.bank.image_shape:
         for text, point in zip(placed.bank.ids[placed.items], points, strict=True):
             ax.annotate(

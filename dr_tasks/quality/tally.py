@@ -234,7 +234,7 @@ def _compare_ranks(
                 if rho == r:
                     level[rho] += 1
         for r in range(1, k + 1):
-            intrusion += max(np.int64(rhos[r]) - k, 0)
+            intrusion += np.maximum(np.int64(rhos[r]) - k, 0)
         beyond = rhos[k + 1 :]
         for step in range(len(beyond)):
             extrusion += (step + 1) * (beyond[step] <= k)

@@ -96,7 +96,8 @@ def add_affinities(gaps: np.ndarray, precisions: np.ndarray, offsets: np.ndarray
     for i in range(len(gaps)):
         gap, row, precision, offset = gaps[i], sums[i], precisions[i], offsets[i]
         for j in range(len(gap)):
-            row[j] += exp(-precision * abs(gap[j]) - offset) * f32(gap[j] >= 0)  # a branch would not vectorise
+            # A branch would not vectorise.
+            row[j] += exp(-precision * abs(gap[j]) - offset) * f32(gap[j] >= 0)
 
 
 def bandwidths(gaps: np.ndarray, perplexity: float) -> tuple[np.ndarray, np.ndarray]:

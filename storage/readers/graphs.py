@@ -46,7 +46,9 @@ def graph_items(edges: Edges, meaning: str) -> Items:
         raise BadInput(
             f"In {edges.source}, the edge between {edges.name(at)} has {has}, and {meaning} must be above 0."
         )
-    lengths = {"hops": np.ones_like, "lengths": np.asarray, "strengths": np.reciprocal}[meaning](values[kept])
+    lengths = np.ones_like(values[kept]) if meaning == "hops" else values[kept]
+    if meaning == "strengths":
+        lengths = 1 / lengths
     low, high = np.sort(edges.ends[:, kept].astype(np.int64), axis=0)
     order = np.argsort(lengths, kind="stable")
     once = order[np.unique((low * count + high)[order], return_index=True)[1]]

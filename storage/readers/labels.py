@@ -61,7 +61,7 @@ def _label_column(table: Table, others: list[int]) -> int:
     if not kinds:
         raise BadInput(f"{table.source} holds no labels.")
     if (named := table.named(LABEL_NAMES)) in kinds:
-        return named  # type: ignore[return-value]
+        return named
     return next((at for at, count in kinds.items() if 1 < count <= table.length / 2), max(kinds))
 
 

@@ -51,7 +51,7 @@ def _array(data: Any) -> Any:
         data = data if hasattr(data, "compute_chunk_sizes") else data.data  # within xarray
         return data.copy().compute_chunk_sizes() if np.isnan(data.shape).any() else data
     if np.ma.isMaskedArray(data):
-        return data.astype(np.float64).filled(np.nan)
+        return np.ma.filled(data.astype(np.float64), np.nan)
     if hasattr(data, "detach"):  # a PyTorch tensor
         data = data.detach().cpu()
     if isinstance(data, list | tuple) and all(isinstance(text, str) for text in data):

@@ -174,7 +174,7 @@ def _without_markup(text: str, suffix: str) -> str:
 
     class Reader(HTMLParser):
         def handle_data(self, data: str) -> None:
-            if self.cdata_elem not in ("script", "style"):  # type: ignore[attr-defined]
+            if self.cdata_elem not in ("script", "style"):
                 parts.append(data)
 
     reader = Reader()

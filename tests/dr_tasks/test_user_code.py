@@ -42,7 +42,12 @@ def test_a_bad_map_from_a_function_is_an_error(function, message):
         nearfar.embed(X, function)
 
 
-SOURCE = "GAIN = 2\ndef scaled(x):\n    return x * GAIN\ndef mine(x, bias=0):\n    return scaled(x)[:, :2] + bias\n"
+SOURCE = """GAIN = 2
+def scaled(x):
+    return x * GAIN
+def mine(x, bias=0):
+    return scaled(x)[:, :2] + bias
+"""
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,8 @@ def test_separate_hosts_with_no_shared_folder_work_through_s3(rows, methods, und
                 Started([*on(name), *DASK, "worker", "10.99.0.2:8786", "--name", name, *WORKER], env)
             )
         upload = (
-            "import s3fs, distributed; distributed.Client('10.99.0.2:8786', timeout=120).wait_for_workers(2, 120);"
+            "import s3fs, distributed;"
+            "distributed.Client('10.99.0.2:8786', timeout=120).wait_for_workers(2, 120);"
             f"s3 = s3fs.S3FileSystem(); s3.mkdir('maps'); s3.put('{rows}', 'maps/rows.npy')"
         )
         subprocess.run([*on("driver"), sys.executable, "-c", upload], env=env, check=True)

@@ -104,7 +104,7 @@ def test_a_method_that_fails_or_is_refused_leaves_the_others_their_results(compa
 def test_a_map_made_elsewhere_is_scored_like_the_others(compare):
     run = compare(X, "pca", embeddings={"theirs": -3 * nearfar.embed(X, "pca")})
     assert run.results[1]["scores"] == pytest.approx(run.results[0]["scores"])
-    with pytest.raises(ValueError, match="10 rows.*300 items"):
+    with pytest.raises(ValueError, match=r"10 rows.*300 items"):
         compare(X, embeddings={"short": X[:10, :2]})
 
 

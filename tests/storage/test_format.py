@@ -32,7 +32,9 @@ def test_a_store_of_format_1_gives_its_maps_scores_and_rows(store, tmp_path):
     for result in run.results:
         coordinates = run.coordinates(result["name"])
         assert np.array_equal(coordinates, plain[result["embedding"]]["coordinates"][:])
-        assert nearfar.assess(rows, coordinates).scores["rnx_auc"] == pytest.approx(result["scores"]["rnx_auc"])
+        assert nearfar.assess(rows, coordinates).scores["rnx_auc"] == pytest.approx(
+            result["scores"]["rnx_auc"]
+        )
 
 
 def test_a_store_of_format_1_places_items_and_draws_its_report(store):

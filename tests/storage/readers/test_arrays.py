@@ -156,7 +156,9 @@ def test_pictures_may_have_their_channels_first(tmp_path):
 
 @pytest.fixture
 def cells():
-    obs = pd.DataFrame({"cluster": pd.Categorical(CLASSES), "depth": Y / 2}, [f"cell{at}" for at in range(12)])
+    obs = pd.DataFrame(
+        {"cluster": pd.Categorical(CLASSES), "depth": Y / 2}, [f"cell{at}" for at in range(12)]
+    )
     var = pd.DataFrame(index=list("abcde"))
     return anndata.AnnData(sparse.csr_matrix(X), obs, var, layers={"twice": 2 * X}, obsm={"X_pca": X[:, :2]})
 
@@ -168,7 +170,11 @@ def test_anndata_gives_its_matrices_with_the_cells_names_and_columns(tmp_path, c
     for source in (cells, *tmp_path.iterdir()):
         items = read(source)
         assert (items.rows.format, rows_of(items).tolist()) == ("csr", X.tolist())
-        assert (items.ids[11], items.labels.tolist(), items.feature_names) == ("cell11", CLASSES, list("abcde"))
+        assert (items.ids[11], items.labels.tolist(), items.feature_names) == (
+            "cell11",
+            CLASSES,
+            list("abcde"),
+        )
         assert items.columns["depth"].tolist() == (Y / 2).tolist()
         np.testing.assert_array_equal(rows_of(read(source, variable="layers/twice")), 2 * X)
         np.testing.assert_array_equal(rows_of(read(source, variable="X_pca", label="obs/depth")), X[:, :2])
@@ -206,11 +212,18 @@ def test_nothing_is_unpickled(tmp_path):
         (tmp_path / name).write_bytes(pickle.dumps(marks))
     np.save(tmp_path / "a.npy", np.full((4, 2), marks))
     np.savez(tmp_path / "a.npz", np.full((4, 2), marks))
-    layout = {"zarr_format": 2, "shape": [4, 2], "chunks": [4, 2], "dtype": "<f8", "fill_value": 0, "order": "C"}
+    layout = {
+        "zarr_format": 2,
+        "shape": [4, 2],
+        "chunks": [4, 2],
+        "dtype": "<f8",
+        "fill_value": 0,
+        "order": "C",
+    }
     saved(tmp_path / "a.zarr/.zarray", json.dumps(layout | {"filters": None, "compressor": {"id": "pickle"}}))
     (tmp_path / "a.zarr/0.0").write_bytes(pickle.dumps(marks))
     for path in list(tmp_path.iterdir()):
-        with pytest.raises(BadInput, match="never loaded|object_codec_id': 'pickle"):
+        with pytest.raises(BadInput, match=r"never loaded|object_codec_id': 'pickle"):
             rows_of(read(path))
     assert not marks.path.exists()
 
@@ -249,6 +262,11 @@ def test_the_published_files_agree_with_their_own_libraries(data):
         path = data / f"formats/h5ad/{name}.h5ad"
         items, expected = read(path, label=label), anndata.read_h5ad(path)
         np.testing.assert_array_equal(rows_of(items), expected.to_df())
-        assert (items.ids.tolist(), items.labels.tolist()) == (list(expected.obs_names), list(expected.obs[label]))
+        assert (items.ids.tolist(), items.labels.tolist()) == (
+            list(expected.obs_names),
+            list(expected.obs[label]),
+        )
     with h5py.File(data / "formats/mat-v73/testfile15.mat") as file:
-        np.testing.assert_array_equal(rows_of(read(file.filename, variable="x_10_10")), file["x_10_10"][...].T)
+        np.testing.assert_array_equal(
+            rows_of(read(file.filename, variable="x_10_10")), file["x_10_10"][...].T
+        )

@@ -79,12 +79,16 @@ def test_what_networkx_and_scipy_write_is_read(tmp_path):
     nx.to_pandas_adjacency(graph).to_csv(tmp_path / "g.csv")
     for source in (graph, *sorted(tmp_path.iterdir())):
         items = read(source, input="graph", edges="lengths")
-        np.testing.assert_array_equal(rows_of(items), nx.to_numpy_array(graph, items.ids.tolist()), str(source))
+        np.testing.assert_array_equal(
+            rows_of(items), nx.to_numpy_array(graph, items.ids.tolist()), str(source)
+        )
     adjacency = nx.to_scipy_sparse_array(graph)
     io.mmwrite(tmp_path / "a.mtx", adjacency)
     sparse.save_npz(tmp_path / "a.npz", adjacency)
     for source in (sparse.triu(adjacency), adjacency.toarray(), tmp_path / "a.mtx", tmp_path / "a.npz"):
-        np.testing.assert_array_equal(rows_of(read(source, input="graph", edges="lengths")), adjacency.toarray())
+        np.testing.assert_array_equal(
+            rows_of(read(source, input="graph", edges="lengths")), adjacency.toarray()
+        )
     assert "--input graph" in read(adjacency).warnings[0]
 
 
@@ -106,7 +110,11 @@ def test_a_first_line_that_may_be_a_header_gets_a_warning(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("1\n2\n3\n", "one column"), ("1,2\n3,\n2,3\n", "line 2, column 2, names no node"), ("1 2,\n2 3,\n", "one separator")],
+    [
+        ("1\n2\n3\n", "one column"),
+        ("1,2\n3,\n2,3\n", "line 2, column 2, names no node"),
+        ("1 2,\n2 3,\n", "one separator"),
+    ],
 )
 def test_a_broken_edge_list_is_refused(tmp_path, text, message):
     with pytest.raises(BadInput, match=message):

@@ -21,7 +21,10 @@ CLUBS = ["Mr. Hi", "Officer", "Officer", "Mr. Hi"]
         (NUMBERED, "3 Mr. Hi\n1 Officer\n0 Mr. Hi\n2 Officer\n"),
         (NUMBERED, '"","x"\n"4","Mr. Hi"\n"2","Officer"\n"1","Mr. Hi"\n"3","Officer"\n'),
         (NUMBERED, "id;club;remark\n3.0;Mr. Hi;ok\n1.0;Officer;ok\n0.0;Mr. Hi;ok\n2.0;Officer;ok\n"),
-        (NAMED, "club,file\nMr. Hi,b/s.png\nMr. Hi,a/p.png\nOfficer,a/q.png\nOfficer,b/r.png\nNone,c/t.png\n"),
+        (
+            NAMED,
+            "club,file\nMr. Hi,b/s.png\nMr. Hi,a/p.png\nOfficer,a/q.png\nOfficer,b/r.png\nNone,c/t.png\n",
+        ),
         (NAMED, "s\tMr. Hi\np\tMr. Hi\nq\tOfficer\nr\tOfficer\n"),
     ],
     ids=range(9),

@@ -64,7 +64,9 @@ def test_every_layout_of_a_matrix_gives_its_values_and_names(tmp_path, count, pa
 @pytest.mark.parametrize("part", PARTS)
 @pytest.mark.parametrize("columns", [None, WORDS])
 def test_titles_and_remarks_around_a_matrix_are_skipped(tmp_path, part, columns):
-    text = "Road distances\n\n" + written(distances(9), part, ",", True, WORDS, columns) + "\nSource: an atlas\n"
+    text = (
+        "Road distances\n\n" + written(distances(9), part, ",", True, WORDS, columns) + "\nSource: an atlas\n"
+    )
     items = read(saved(tmp_path / "m.csv", text), input="dissimilarity")
     assert items.ids.tolist() == WORDS
     np.testing.assert_array_equal(mirrored(items), distances(9))
@@ -133,7 +135,10 @@ def test_a_text_column_beside_a_matrix_gives_its_labels():
     ("text", "message"),
     [
         (",a,b,c,d\na,0,1,2,3\nb,1,0,far,5\nc,2,4,0,6\nd,3,5,6,0\n", "line 3, column 'c', holds 'far'"),
-        (",a,b,c,x\nb,0,1,2,3\na,1,0,4,5\nd,2,4,0,6\nc,3,5,6,0\n", "Only in the rows: d. Only in the columns: x"),
+        (
+            ",a,b,c,x\nb,0,1,2,3\na,1,0,4,5\nd,2,4,0,6\nc,3,5,6,0\n",
+            "Only in the rows: d. Only in the columns: x",
+        ),
         ("".join(f"{n}.5,2,3,4,5\n" for n in range(8)), "8 rows and 5 columns"),
         ("1\n2\n3\n4\n5\n", "vector of 5 values"),
         (",1,2,3\n1,,4,5\n2,4,,6\n3,5,6,\n", "--header yes or --header no"),

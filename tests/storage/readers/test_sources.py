@@ -36,7 +36,9 @@ def folder(tmp_path):
 
 def test_one_array_has_one_content_in_every_format(folder, tmp_path):
     store = store_in(tmp_path)
-    banks = [bank_of(store, source, sample=11) for source in (X, dask.array.from_array(X, 7), *folder.iterdir())]
+    banks = [
+        bank_of(store, source, sample=11) for source in (X, dask.array.from_array(X, 7), *folder.iterdir())
+    ]
     assert len({bank.content for bank in banks}) == 1
     np.testing.assert_array_equal(banks[-1].rows[:], X[banks[-1].ids.astype(int)])
 

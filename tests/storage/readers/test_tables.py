@@ -51,7 +51,9 @@ SAVED_AGAIN = {
     "comments": f"# Exported: 2015-07-16\n# Rows: 5\n{HEAD}# first batch\n{BODY}",
     "sep line": f"sep=;\n{SEMICOLONS}",
     "fence": f"```csv\n{CLEAN}```\n",
-    "markdown": "".join(f"| {line.strip().replace(',', ' | ')} |\n" for line in [HEAD, "-,--:,--,:-,---", *LINES]),
+    "markdown": "".join(
+        f"| {line.strip().replace(',', ' | ')} |\n" for line in [HEAD, "-,--:,--,:-,---", *LINES]
+    ),
     "units": f"{HEAD},kg,m,%,\n{BODY}",
     "dashes for units": f"{HEAD},-,-,-,\n{BODY}",
     "groups": f"Who,Size,,Other,\n{CLEAN}",
@@ -87,7 +89,12 @@ def test_typed_files_and_frames_give_the_same_items(tmp_path):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     records = FRAME.to_records(index=False, column_dtypes={"name": "U9", "kind": "U3"})
     np.save(tmp_path / "records.npy", records)
-    frames = [FRAME, FRAME.convert_dtypes(), FRAME.convert_dtypes(dtype_backend="pyarrow"), FRAME.to_dict("list")]
+    frames = [
+        FRAME,
+        FRAME.convert_dtypes(),
+        FRAME.convert_dtypes(dtype_backend="pyarrow"),
+        FRAME.to_dict("list"),
+    ]
     for source in [*tmp_path.iterdir(), *frames, pyarrow.table(FRAME), dask.dataframe.from_pandas(FRAME, 2)]:
         assert_is_clean(read(source))
 
@@ -123,7 +130,13 @@ def test_vectors_become_features_and_categories_do_not():
 
 @pytest.mark.parametrize(
     ("first", "is_header"),
-    [("0,1,2,3", True), ("1990,1995,2005,2020", True), ("a,b,c,d", True), ("5,1.5,7,2", False), ("1,2,3,4", False)],
+    [
+        ("0,1,2,3", True),
+        ("1990,1995,2005,2020", True),
+        ("a,b,c,d", True),
+        ("5,1.5,7,2", False),
+        ("1,2,3,4", False),
+    ],
 )
 def test_a_first_row_of_numbers_is_a_header_only_if_it_is_a_scale(tmp_path, first, is_header):
     path = saved(tmp_path / "a.csv", f"{first}\n9,2.5,4,1\n3,8.5,1,6\n7,0.5,2,2\n")

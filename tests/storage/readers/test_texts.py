@@ -8,11 +8,18 @@ from sources import read, rows_of, said, saved
 from nearfar.errors import BadInput
 from nearfar.storage.readers.features import Known
 
-TEXTS = ["The cat, the hat; a CAT.", 'A dog said "woof", twice', "Café au lait for two", "Dog and cat\nand hat"]
+TEXTS = [
+    "The cat, the hat; a CAT.",
+    'A dog said "woof", twice',
+    "Café au lait for two",
+    "Dog and cat\nand hat",
+]
 
 
 def counted(items):
-    return [{w: n for w, n in zip(items.feature_names, row, strict=True) if n} for row in rows_of(items).tolist()]
+    return [
+        {w: n for w, n in zip(items.feature_names, row, strict=True) if n} for row in rows_of(items).tolist()
+    ]
 
 
 def test_documents_in_any_container_have_the_counts_of_scikit_learn(tmp_path):
@@ -37,7 +44,7 @@ def test_documents_in_any_container_have_the_counts_of_scikit_learn(tmp_path):
 
 
 def test_raw_text_between_tabs_keeps_its_quotes_and_its_lines(tmp_path):
-    lines = ['ham\tSee you; soon', 'spam\t"Win now', 'ham\tHe said "no" twice', "spam\tFree; money"]
+    lines = ["ham\tSee you; soon", 'spam\t"Win now', 'ham\tHe said "no" twice', "spam\tFree; money"]
     items = read(saved(tmp_path / "messages", "\n".join(lines)), input="text")
     assert items.columns["text"].tolist() == [line.split("\t")[1] for line in lines]
     assert items.labels.tolist() == ["ham", "spam"] * 2
@@ -46,8 +53,18 @@ def test_raw_text_between_tabs_keeps_its_quotes_and_its_lines(tmp_path):
 
 
 def test_subfolders_are_labels_and_documents_without_words_are_skipped(tmp_path):
-    files = {"pets/2.txt": "cat", "pets/10": "dog", "pets/3.md": "? !", "web/a.html": "<p>fish<script>var</script>"}
-    for name, text in {**files, ".hidden": "no", "pets/photo.jpg": "no", "web/bytes.txt": "\x01\x02\x03"}.items():
+    files = {
+        "pets/2.txt": "cat",
+        "pets/10": "dog",
+        "pets/3.md": "? !",
+        "web/a.html": "<p>fish<script>var</script>",
+    }
+    for name, text in {
+        **files,
+        ".hidden": "no",
+        "pets/photo.jpg": "no",
+        "web/bytes.txt": "\x01\x02\x03",
+    }.items():
         saved(tmp_path / name, text)
     items = read(tmp_path, input="text")
     kept = items.take(np.flatnonzero(~items.skipped))
@@ -77,12 +94,21 @@ def test_of_two_columns_of_documents_one_must_be_named():
     frame = pd.DataFrame({"question": TEXTS, "answer": TEXTS[::-1]})
     with pytest.raises(BadInput, match="--variable: question, answer"):
         read(frame, input="text")
-    assert counted(read(frame, input="text", variable="answer"))[0] == {"and": 2, "cat": 1, "dog": 1, "hat": 1}
+    assert counted(read(frame, input="text", variable="answer"))[0] == {
+        "and": 2,
+        "cat": 1,
+        "dog": 1,
+        "hat": 1,
+    }
 
 
 def test_a_matrix_or_table_of_counts_is_counts():
     counts = np.array([[1, 0, 2], [0, 0, 0], [3, 1, 0], [0, 4, 4]])
-    for source in (counts, sparse.coo_array(counts), pd.DataFrame(counts, list("wxyz"), ["cat", "dog", "hat"])):
+    for source in (
+        counts,
+        sparse.coo_array(counts),
+        pd.DataFrame(counts, list("wxyz"), ["cat", "dog", "hat"]),
+    ):
         items = read(source, input="text")
         assert (items.kind, items.rows.format, rows_of(items).tolist()) == ("counts", "csr", counts.tolist())
         assert items.skipped.tolist() == [False, True, False, False]
