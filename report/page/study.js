@@ -34,7 +34,8 @@ function traces({ name, style, x: values, scores }, score, scale) {
 function sweepFigure(variable, { title, scale, lines }) {
   return figure(title, () => {
     const ticks = [...new Set(lines.flatMap((line) => line.x))];
-    const marked = scale !== "category" && ticks.length <= 10 ? { tickvals: ticks, minor: { showgrid: false } } : {};
+    const marked =
+      scale !== "category" && ticks.length <= 10 ? { tickvals: ticks, minor: { showgrid: false } } : {};
     return {
       data: lines.flatMap((line) => traces(line, scoreChoice.value, scale)),
       xaxis: { ...scaled(variable, scale), ...marked },
@@ -47,7 +48,11 @@ function sweepFigure(variable, { title, scale, lines }) {
 function mountSweeps(root) {
   const views = sweeps.map(({ variable, panels, left_out }) => {
     const figures = panels.map((panel) => sweepFigure(variable, panel));
-    const note = element("p", { className: "quiet" }, left_out ? `The page has no room for ${left_out} more charts.` : "");
+    const note = element(
+      "p",
+      { className: "quiet" },
+      left_out ? `The page has no room for ${left_out} more charts.` : "",
+    );
     sweepChoice.add(new Option(variable));
     return { figures, nodes: [...figures.map(({ node }) => node), note] };
   });
@@ -79,7 +84,11 @@ function trialFigure({ source, group, score, trials, best, log }, key) {
   };
   const scale = !numeric ? "category" : log.includes(key) ? "log" : "linear";
   const name = source === tuned[0].source && source === tuned.at(-1).source ? group : `${source}/${group}`;
-  return figure(`${name}: ${key}`, () => ({ data: [trace], xaxis: scaled(key, scale), yaxis: axis(titles[score]) }));
+  return figure(`${name}: ${key}`, () => ({
+    data: [trace],
+    xaxis: scaled(key, scale),
+    yaxis: axis(titles[score]),
+  }));
 }
 
 if (sweeps.length) mountSweeps(document.getElementById("study-sweeps"));
