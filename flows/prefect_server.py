@@ -6,6 +6,7 @@ import socket
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
@@ -56,8 +57,10 @@ class Server:
 
         if _inside_a_flow():
             return
-        for queue in (EventsWorker, APILogWorker):
-            queue.drain_all(timeout=SETTLE_TIMEOUT, at_exit=False)
+        # Where an event loop runs, as in a notebook, `drain_all` would only return a coroutine.
+        with ThreadPoolExecutor(1) as aside:
+            for queue in (EventsWorker, APILogWorker):
+                aside.submit(queue.drain_all, timeout=SETTLE_TIMEOUT, at_exit=False).result()
         query = {
             "flow_runs": {"id": {"any_": [flow_run]}},
             "task_runs": {"state": {"type": {"not_any_": ["PENDING", "RUNNING"]}}},

@@ -28,6 +28,7 @@ def schedule(
     study = study.model_copy(update={"store": Files.at(study.store or default_location()).url})
 
     from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
+    from prefect.deployments.runner import DeploymentApplyError
     from prefect.exceptions import ObjectNotFound
     from prefect.schedules import Cron
     from prefect.types.entrypoint import EntrypointType
@@ -56,8 +57,8 @@ def schedule(
             if work_pool:
                 try:
                     deployment.apply(work_pool_name=work_pool)
-                except (ObjectNotFound, ValueError):
-                    raise BadInput(f"The Prefect server has no work pool {work_pool!r}.") from None
+                except (DeploymentApplyError, ObjectNotFound, ValueError) as error:
+                    raise BadInput(f"Cannot register the study on {work_pool!r}: {error}") from None
                 announce(f"Registered nearfar/{study.name} on the work pool {work_pool}, at {cron}.")
                 return
             from prefect import serve

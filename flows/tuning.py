@@ -80,6 +80,7 @@ def _trial(work: SourceJob, wanted: Wanted, shown: dict[str, Any], aim: str) -> 
         return Trial(params=shown, reason=results.explained(error))
     (result,) = found.results
     # The record names these keys, so that `gc` keeps them for a larger budget.
+    work.stages += [stage for stage in found.stages if stage.stage.startswith("graph") and not stage.reused]
     work.stages += [
         Stage(stage=f"{wanted.group} trial", source=work.name, key=key, reused=result.reused, seconds=seconds)
         for key, seconds in ((result.embedding, result.seconds or 0), (result.assessment, 0))

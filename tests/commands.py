@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from contextlib import suppress
@@ -31,14 +32,18 @@ class Started:
 
     def __init__(self, command, env=None):
         self.mark = uuid.uuid4().hex
+        # A pipe would fill up, and block a server.
+        self.log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             list(map(str, command)),
             env={**(env or os.environ), "TEST_MARK": self.mark},
-            stdout=subprocess.PIPE,
+            stdout=self.log,
             stderr=subprocess.STDOUT,
-            text=True,
             start_new_session=True,
         )
+
+    def printed(self):
+        return os.pread(self.log.fileno(), 2**24, 0).decode(errors="replace")
 
     def family(self):
         everyone = psutil.process_iter(["environ"])
@@ -51,7 +56,8 @@ class Started:
         for process in self.family():
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        self.process.communicate()
+        self.process.wait()
+        self.log.close()
 
 
 def until(condition, seconds=TIMEOUT / 2):

@@ -115,5 +115,5 @@ def test_a_cluster_with_tls_is_joined_and_a_worker_of_another_version_is_named(c
 
         older = ["--name", "laggard", "--preload", "import nearfar; nearfar.__version__ = '0.0.1'"]
         with Started([*DASK, "worker", *local, *WORKER, *older], env) as laggard:
-            next(line for line in laggard.process.stdout if "Registered to" in line)
+            until(lambda: "Registered to" in laggard.printed())
             assert re.search("laggard .* has nearfar 0.0.1", nearfar(*words, status=2, env=env).stderr)

@@ -58,7 +58,7 @@ def test_a_stopped_driver_leaves_no_process_and_its_repeat_redoes_only_unfinishe
         os.killpg(driver.process.pid, how)  # as a terminal does
         until(lambda: not driver.family(), 30)
         if how == signal.SIGINT:
-            printed = driver.process.stdout.read()
+            printed = driver.printed()
             assert (driver.process.wait(), "Stopped" in printed, "Traceback" in printed) == (130, True, False)
     assert nearfar.open_store(store).runs()["status"].tolist() == ["interrupted"]
     assert not list(store.glob("distances/*/zarr.json"))

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -29,7 +30,7 @@ def test_a_served_study_runs_on_its_cron_and_fails_visibly_below_a_floor(study, 
     env = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
     env |= {"PREFECT_HOME": str(tmp_path / "prefect"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
     with Started([*NEARFAR, "schedule", study, "--cron", "* * * * *", "--scheduler", cluster], env) as served:
-        ui = next(line for line in served.process.stdout if line.startswith("Prefect UI")).split()[-1]
+        ui = until(lambda: re.search(r"Prefect UI.* (\S+)\n", served.printed()))[1]
         study.unlink()  # it travels with the deployment
         with httpx.Client(base_url=ui, trust_env=False, timeout=60) as server:
             assert (
@@ -49,7 +50,7 @@ def test_a_served_study_runs_on_its_cron_and_fails_visibly_below_a_floor(study, 
 
 def test_a_study_registered_on_a_work_pool_is_run_by_its_worker(study, cluster, tmp_path):
     words = ["schedule", study, "--cron", "0 3 * * *", "--work-pool", "maps", "--scheduler", cluster]
-    assert "no work pool 'maps'" in nearfar(*words, status=2).stderr
+    assert 'Work pool "maps" not found' in nearfar(*words, status=2).stderr
     with httpx.Client(base_url=os.environ["PREFECT_API_URL"], trust_env=False, timeout=60) as server:
         prefect = [sys.executable, "-m", "prefect"]
         subprocess.run(

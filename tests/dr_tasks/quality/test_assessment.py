@@ -156,9 +156,13 @@ def published(found, **figures):
 
 
 def test_pca_of_mnist_has_the_reference_scores(mnist):
-    found = nearfar.assess(mnist[0], nearfar.embed(mnist[0], "pca"), k=20)
+    found = nearfar.assess(mnist[0], y := nearfar.embed(mnist[0], "pca"), k=20)
     published(found, rnx_auc="0.1485", spearman="0.521753", procrustes="0.826253", stress="0.165399")
-    published(found, trustworthiness="0.748198")
+    # The reference figure, 0.748198, is of a randomised PCA. The exact one gives 0.748177.
+    published(found, trustworthiness="0.7482")
+    assert found.scores["trustworthiness"] == pytest.approx(
+        trustworthiness(mnist[0] / 255, y, n_neighbors=20), abs=1e-7
+    )
 
 
 def test_pca_of_coil_has_the_reference_scores(coil):
