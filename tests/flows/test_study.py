@@ -113,7 +113,7 @@ def test_the_study_in_a_runs_record_asks_for_the_same_maps():
     assert maps(Study(**expanded(study, variants(study)).as_json())) == maps(study)
 
 
-@pytest.mark.parametrize(("name", "sources"), [("de-vel", 264), ("dimension", 600), ("lee-verleysen", 76)])
+@pytest.mark.parametrize(("name", "sources"), [("de-vel", 264), ("dimension", 630), ("lee-verleysen", 76)])
 def test_a_packaged_study_loads_by_name_in_both_forms(name, sources):
     full, quick = load_study(name), load_study(name, quick=True)
     assert (full.name, quick.name, len(variants(full))) == (name, f"{name}-quick", sources)
