@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from nearfar.dr_tasks.ordering import index_bits, pack
+from nearfar.dr_tasks.ordering import RADIX_UP_TO, index_bits, pack, sort_keys
 from nearfar.dr_tasks.quality.intervals import Interval, interval
 from nearfar.dr_tasks.space import Space
 
@@ -15,7 +15,8 @@ SAMPLED_PAIRS, GROUPS = 1_000_000, 20
 
 
 def exact_memory(items: int) -> int:
-    return 13 * items * (items - 1) // 2
+    pairs = items * (items - 1) // 2
+    return 13 * pairs + 8 * pairs * (pairs <= RADIX_UP_TO)
 
 
 def exact_spearman(maps: Sequence[np.ndarray], space: Space, block_bytes: int) -> list[float | None]:
@@ -69,7 +70,7 @@ def _sorted_keys(values: np.ndarray) -> tuple[np.ndarray, int]:
     """In the memory of `values`."""
     keys, bits = values.view(np.uint64), index_bits(len(values))
     pack(values, -1, bits, keys)
-    keys.sort()
+    sort_keys(keys, bits)
     return keys, bits
 
 

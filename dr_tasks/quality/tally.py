@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from nearfar.dr_tasks.executor import row_blocks
-from nearfar.dr_tasks.ordering import index_bits, pack
+from nearfar.dr_tasks.ordering import index_bits, pack, sort_keys
 from nearfar.dr_tasks.quality.curves import pair_worth, rank_edges
 from nearfar.dr_tasks.space import Space
 
@@ -90,13 +90,13 @@ def _tally(queries: np.ndarray, partners: np.ndarray, scoring: Scoring) -> Tally
     for rows in row_blocks(count, strip):
         own, delta, skip, now = queries[rows], deltas[rows], unknown[rows], keys[: rows.stop - rows.start]
         _data_keys(delta, own, bits, DATA_BINS / 2.0**exponent, now, bins)
-        now.sort(axis=1)
+        sort_keys(now, bits)
         _data_ranks(now, delta, own, skip, bits, worth, ranks, neighbours[maps, rows], data_sums[rows])
         for m, axes in enumerate(scoring.maps):
             _map_keys(
                 axes, delta, own, skip, bins, bits, MAP_BINS / reaches[m], now, shepard[m], sums[m, rows]
             )
-            now.sort(axis=1)
+            sort_keys(now, bits)
             _compare_ranks(
                 now, ranks, bits, scoring.k, worth, rank_bin, edges,
                 counts[m], level[m], coranking[m], neighbours[m, rows], sums[m, rows],

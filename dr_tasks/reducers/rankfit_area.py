@@ -7,7 +7,7 @@ its rank in the map. So the area is a sum over the pairs of a falling function o
 import numpy as np
 from scipy.spatial import KDTree
 
-from nearfar.dr_tasks.ordering import index_bits, nearest, pack
+from nearfar.dr_tasks.ordering import index_bits, nearest, pack, sort_keys
 from nearfar.dr_tasks.reducers.rankfit_partners import Partners
 
 # Placing.
@@ -29,7 +29,7 @@ def lost_area(y: np.ndarray, probes: np.ndarray, partners: Partners, worths: np.
     for item in probes.tolist():
         pack(np.sqrt(np.square(axes - axes[:, item, None]).sum(axis=0)), item, bits, keys)
         own = keys[partners.indices[item]]
-        keys.sort()
+        sort_keys(keys, bits)
         ranks = np.searchsorted(keys, own)
         lost += (partners.counts * (worths[targets] - worths[np.maximum(targets, ranks)])).sum()
     return float(lost / len(probes))

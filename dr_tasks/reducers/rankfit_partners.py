@@ -12,7 +12,7 @@ import numpy as np
 
 from nearfar.dr_tasks.executor import Executor, row_blocks
 from nearfar.dr_tasks.graph import Graph, exact_graph
-from nearfar.dr_tasks.ordering import index_bits, pack
+from nearfar.dr_tasks.ordering import index_bits, pack, sort_keys
 from nearfar.dr_tasks.space import Space
 
 NEIGHBOURS = 96
@@ -112,6 +112,6 @@ def _at_places(
         own = np.where(np.isin(items, group), np.searchsorted(group, items), -1).tolist()
         for at, row in enumerate(distances):
             pack(row, own[at], bits, keys)
-            keys.sort()
+            sort_keys(keys, bits)
             found[block.start + at] = keys[places + (own[at] >= 0)]
     return group[found & np.uint64((1 << bits) - 1)]
