@@ -73,8 +73,8 @@ def _nmds() -> Row:
 
     mine = ours(coil(), "nmds")
     theirs = timed(MDS(metric_mds=False, init="classical_mds", random_state=0).fit_transform, coil() / 255)
-    loss = mine.result.loss
-    return faster("`nmds`, COIL-20", "scikit-learn", mine, theirs, 8, f"loss {loss:.4f}", loss <= 0.1945)
+    loss = round(mine.result.loss, 6)
+    return faster("`nmds`, COIL-20", "scikit-learn", mine, theirs, 8, f"loss {loss:.6f}", loss <= 0.1945)
 
 
 def _kpca(x: np.ndarray) -> Row:

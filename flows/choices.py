@@ -16,7 +16,7 @@ from nearfar.flows.ranges import Searched, searched
 from nearfar.flows.study import Choice, Part, Study, WrongChoice
 
 # `cmds` stands in for `pca` where there are no coordinates.
-DEFAULTS = ("pca", "cmds", "mds", "som", "tsne")
+DEFAULTS = ("pca", "cmds", "mds", "som", "tsne", "rankfit")
 STORED = "embeddings/"
 
 

@@ -24,7 +24,7 @@ from nearfar.flows.study import Study, WrongChoice, load_study, validated
     "methods",
     multiple=True,
     metavar="NAME[:key=value,...]",
-    help="A method; repeatable. Also `all`, or NAME=module:function. Default: pca, mds, som, tsne.",
+    help="A method; repeatable. Also `all`, or NAME=module:function. Default: pca, mds, som, tsne, rankfit.",
 )
 @click.option(
     "--embedding", multiple=True, metavar="NAME=FILE", help="A map made elsewhere, to score as well."
