@@ -59,8 +59,11 @@ def source_record(work: SourceJob, notes: list[str]) -> SourceRecord:
 
 def _chance_warnings(assessment: Artifact, items: int) -> list[str]:
     chance = assessment.attrs["chance"]
-    text = f"Many distances tie, which lifts chance: a map on a single spot has an R_NX area of {chance:.3f}."
-    # Without any tie, the area of such a map still strays from 0 by about 1 / items.
+    text = (
+        f"A map on a single spot has an R_NX area of {chance:.3f}, not 0: ties go to the earlier item, "
+        "and here many distances tie, or the items are sorted."
+    )
+    # In random order and without any tie, the area of such a map still strays from 0 by about 1 / items.
     return [text] if abs(chance) > max(CHANCE_WARNING, 4 / items) else []
 
 
