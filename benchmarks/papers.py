@@ -73,7 +73,7 @@ def de_vel(run: Run) -> None:
 
     figure, axes = canvas(2, 4, (2.9, 2.7))
     groups = ("pca", "sammon", "nmds", "som:grid=10x10")
-    for row, steps in zip(axes, ("z", "z,outliers"), strict=True):
+    for row, steps in zip(axes, ("z", "z+outliers"), strict=True):
         own = scores[(scores.dataset == "thyroid") & (scores.source_preprocess == steps)]
         for ax, group in zip(row, groups, strict=True):
             figures.plot_map(run, own.index[own.group == group][0], ax, legend=False, align=True)

@@ -100,12 +100,7 @@ def decisions(record: RunRecord) -> list[str]:
     lone = record.sources[0].notes if len(record.sources) == 1 else []
     own = [(source.name, note) for source in record.sources for note in source.notes if not lone]
     own += [(result.name, note) for result in record.results for note in result.notes]
-    forms = [
-        (r.name, f"The {r.form} form was used.")
-        for r in record.results
-        if r.form not in (None, "exact", "given")
-    ]
-    return _general(record, "notes") + lone + _by_result(own + forms)
+    return _general(record, "notes") + lone + _by_result(own)
 
 
 def _by_result(remarks: list[tuple[str, str]]) -> list[str]:

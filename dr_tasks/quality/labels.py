@@ -29,11 +29,14 @@ def with_labels(
 def label_accuracy(
     labels: np.ndarray, queries: np.ndarray, neighbours: np.ndarray
 ) -> tuple[float, Interval | None]:
-    """Leave-one-out accuracy of the 10 nearest neighbours' vote. A tie goes to the label that sorts first."""
+    """Leave-one-out accuracy of the 10 nearest neighbours' vote.
+
+    A tie goes to the label of the nearer neighbour, so the classes' names change nothing.
+    """
     codes = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)[1]
     right = np.empty(len(queries))
     for block in row_blocks(len(queries), 2**14):
-        votes = np.sort(codes[neighbours[block, :VOTERS]], axis=1)
+        votes = codes[neighbours[block, :VOTERS]]
         support = (votes[:, :, None] == votes[:, None, :]).sum(axis=2)
         right[block] = votes[np.arange(len(votes)), support.argmax(axis=1)] == codes[queries[block]]
     accuracy = float(right.mean())

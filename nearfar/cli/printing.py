@@ -90,6 +90,8 @@ def _each_map(run: Document) -> None:
 
 def _legend(done: list[Document]) -> list[str]:
     legend = ["Ranked by R_NX area: 1 is perfect, 0 is chance. For stress and Procrustes, lower is better."]
+    if any(one["method"] == "rankfit" for one in done):
+        legend.append("rankfit optimises that area itself, so judge it by the other scores too.")
     if (accuracy := done[0]["scores"].get("data_label_accuracy")) is not None:
         legend.append(
             f"Labels: the accuracy of 10 neighbours' vote in the map; in the data it is {accuracy:.3f}."

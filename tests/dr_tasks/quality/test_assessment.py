@@ -107,13 +107,15 @@ def test_missing_pairs_are_left_out_of_stress_and_spearman():
     assert (scores["stress"], scores["spearman"]) == pytest.approx((0, 1), abs=1e-9)
 
 
-def test_label_accuracy_is_leave_one_out_with_ten_neighbours():
+def test_label_accuracy_is_leave_one_out_with_ten_neighbours_whatever_the_names():
     x, y = noisy_map()
     labels = np.digitize(x[:, 0], [-0.5, 0.5])
     scores = nearfar.assess(x, y, labels=labels).scores
+    # The nearer neighbour's slightly larger weight decides a tie.
+    vote = KNeighborsClassifier(10, weights=lambda d: np.ones_like(d) + 0.01 / 2.0 ** np.arange(10))
     for name, points in {"label_accuracy": y, "data_label_accuracy": x}.items():
-        expected = cross_val_score(KNeighborsClassifier(10), points, labels, cv=LeaveOneOut()).mean()
-        assert scores[name] == pytest.approx(expected)
+        assert scores[name] == pytest.approx(cross_val_score(vote, points, labels, cv=LeaveOneOut()).mean())
+    assert nearfar.assess(x, y, labels=-labels).scores == scores
 
 
 def test_scores_are_identical_however_the_items_are_cut():
