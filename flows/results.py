@@ -64,7 +64,7 @@ def _chance_warnings(assessment: Artifact, items: int) -> list[str]:
         "and here many distances tie, or the items are sorted."
     )
     # In random order and without any tie, the area of such a map still strays from 0 by about 1 / items.
-    return [text] if abs(chance) > max(CHANCE_WARNING, 4 / items) else []
+    return [text] if chance > max(CHANCE_WARNING, 4 / items) else []
 
 
 def _planned(work: SourceJob, planned: Planned, error: BaseException | None, scored: Scored | None) -> Result:
