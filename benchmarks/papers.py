@@ -19,6 +19,7 @@ from nearfar.storage.readers.generated import truth_of
 from nearfar.stored import Run
 
 BANKS = ("swiss-roll", "sphere", "coil-20", "mnist")
+COLOURED_BY = {"swiss-roll": "position", "sphere": "longitude"}
 TITLES = {
     "rnx_auc": "R_NX area",
     "spearman": "Spearman",
@@ -137,8 +138,8 @@ def banks(run: Run) -> None:
         own = scores[scores.dataset == bank].sort_values("rnx_auc", ascending=False)
         figure, axes = canvas(5, 5, (2.4, 2.4))
         for ax, (name, row) in zip(axes.flat, own.iterrows(), strict=True):
-            figures.plot_map(run, name, ax, align=True, legend=False)
-            ax.set_title(f"{row.method} {row.rnx_auc:.3f}", size=10)
+            figures.plot_map(run, name, ax, colour=COLOURED_BY.get(bank), align=True, legend=False)
+            ax.set_title(f"{row.method} {row.rnx_auc:z.3f}", size=10)
             ax.set_xlabel("")
         save(figure, f"gallery-{bank}")
 
