@@ -92,7 +92,9 @@ class Files:
                             )
             else:
                 for name, info in self._fs.find(f"{root}/", detail=True).items():
-                    found[name[len(root) + 1 :]] = Stat(info["size"], info["LastModified"].timestamp())
+                    # Some servers keep a folder that was emptied, and some clients write a marker for one.
+                    if info["type"] == "file" and not name.endswith("/"):
+                        found[name[len(root) + 1 :]] = Stat(info["size"], info["LastModified"].timestamp())
         return found
 
     def names(self, folder: str) -> list[str]:

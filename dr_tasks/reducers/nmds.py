@@ -21,6 +21,8 @@ BINS = 1024
 TABLE = 2**14
 # With more pairs than this, the first steps tie each bin of pairs, which makes the regression free.
 BINNED_ABOVE = 100_000
+# Small distances that shrank to this share, relative to the largest, can no longer be seen.
+DEGENERATE = 0.02
 
 
 class NmdsParams(StressParams):
@@ -47,7 +49,20 @@ def fit(problem: Problem[NmdsParams]) -> Fit:
         before, (y, history) = [], minimise(exact, start, params.iterations, tolerance=1e-6)
     y, curve = _in_data_units(ranked, bins, y, executor)
     losses = np.sqrt(before + history)
-    return Fit(y, float(losses[-1]), losses, curve)
+    return Fit(y, float(losses[-1]), losses, curve, warnings=_degeneracy(y, ranked))
+
+
+def _degeneracy(y: np.ndarray, ranked: Ranked) -> tuple[str, ...]:
+    """Where the largest distances all part one group from the rest, the loss falls as the groups shrink."""
+    low = len(ranked.deltas) // 10
+    ends = ranked.items[low : 2 * low + 1 : 1 + low // 1000]
+    near, reach = np.median(np.linalg.norm(y[ends[:, 0]] - y[ends[:, 1]], axis=1)), np.ptp(y, axis=0).max()
+    if near / reach >= DEGENERATE * ranked.deltas[low] / ranked.deltas[-1]:
+        return ()
+    return (
+        "The map is degenerate: outliers or far clusters let the loss fall to nearly 0 while the groups "
+        "shrink to points. Try --preprocess outliers, or -m mds.",
+    )
 
 
 def _in_data_units(

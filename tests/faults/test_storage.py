@@ -104,9 +104,10 @@ def test_a_store_on_s3_rides_out_seconds_of_errors(rows, methods, undisturbed):
         undisturbed(run["results"])
         assert (run["report"], len(refused) > 1) == (f"s3://maps/a/runs/{run['run']}/report.html", True)
         assert nearfar_json("store", "verify", "--store", "s3://maps/a", env=env)["faults"] == []
-        assert (
-            len(nearfar_json("store", "gc", "--keep-last", 0, "--store", "s3://maps/a", env=env)["artifacts"])
-            > 9
-        )
+        # A console's marker of an empty folder is no file.
+        emptied = f"{env['AWS_ENDPOINT_URL']}/maps/a/work/pins/{run['run']}/"
+        httpx.put(emptied, trust_env=False).raise_for_status()
+        removed = nearfar_json("store", "gc", "--keep-last", 0, "--store", "s3://maps/a", env=env)
+        assert len(removed["artifacts"]) > 9
     finally:
         server.shutdown()

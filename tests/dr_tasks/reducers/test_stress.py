@@ -237,3 +237,12 @@ def test_coil_20_reaches_the_peers(coil):
 
 def test_mnist_reaches_the_stress_of_scikit_learn(mnist):
     assert embed_space(Space(mnist[0]), "mds").facts["normalised_loss"] <= 0.126556
+
+
+def test_nmds_says_when_an_outlier_makes_its_map_degenerate():
+    x = np.random.default_rng(0).normal(size=(100, 10))
+    assert not embed_space(Space(x), "nmds").warnings
+    x[0] += 10
+    found = embed_space(Space(x), "nmds")
+    assert np.ptp(found.coordinates[1:]) < np.ptp(found.coordinates) / 10
+    assert "degenerate" in found.warnings[0]
