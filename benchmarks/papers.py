@@ -16,9 +16,10 @@ from scipy.spatial import procrustes
 import nearfar
 from nearfar.report import diagnostics, figures, palette
 from nearfar.storage.readers.generated import truth_of
-from nearfar.stored import Run
+from nearfar.stored import Run, Runs
 
 BANKS = ("swiss-roll", "sphere", "coil-20", "mnist")
+KINDS = ("cora_edgelist.txt", "pcmac.mtx")
 COLOURED_BY = {"swiss-roll": "position", "sphere": "longitude"}
 TITLES = {
     "rnx_auc": "R_NX area",
@@ -105,6 +106,8 @@ def dimension(run: Run) -> None:
     pace = summary.query("dataset == 'pace' and score == 'rnx_auc'")
     show("R_NX area by the SOM's steps", means(pace, ["source_dim"], "mean", "param_steps"))
 
+    clean = main.query("score == 'truth_rnx_auc' and source_noise == 0")
+    show("R_NX area to the truth, without noise", means(clean, ["source_outliers"], "mean"))
     paths = {source["name"]: source["path"] for source in run.record.study["sources"]}
     strayed = scores[(scores.source_outliers > 0) & (scores.source_noise == 0)]
     far = [_remoteness(run.coordinates(name), paths[one]) for name, one in strayed.source.items()]
@@ -186,6 +189,16 @@ def mixtures(run: Run) -> None:
     save(figure, "papers-kappa")
 
 
+def other_kinds(store: Runs) -> None:
+    """From the commands of docs/sources.md, if the store has their runs."""
+    maps = store.scores().query("method == 'tsne' and status == 'done'").groupby("source").run.last()
+    if set(KINDS) <= set(maps.index):
+        figure, axes = canvas(1, 2, (5.5, 4.5))
+        for ax, source in zip(axes, KINDS, strict=True):
+            figures.plot_map(store.run(maps[source]), "tsne", ax).set_title(f"tsne of {source}")
+        save(figure, "papers-kinds")
+
+
 if __name__ == "__main__":
     store = nearfar.open_store(*sys.argv[1:])
     newest = store.runs().query("status == 'done'").groupby("name").run.last()
@@ -196,3 +209,4 @@ if __name__ == "__main__":
     ):
         for part in parts if study in newest else ():
             part(store.run(newest[study]))
+    other_kinds(store)
