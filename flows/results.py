@@ -63,7 +63,7 @@ def _chance_warnings(assessment: Artifact, items: int) -> list[str]:
         f"A map on a single spot has an R_NX area of {chance:.3f}, not 0: ties go to the earlier item, "
         "and here many distances tie, or the items are sorted."
     )
-    # In random order and without any tie, the area of such a map still strays from 0 by a few times 1 / items.
+    # In random order and without ties, the area of such a map still strays from 0 by a few times 1 / items.
     return [text] if chance > max(CHANCE_WARNING, 8 / items) else []
 
 
