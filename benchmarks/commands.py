@@ -39,7 +39,7 @@ def measure() -> Iterator[Row]:
         cache = {"NUMBA_CACHE_DIR": str(folder / "kernels")}
         cold, warm = (compare(store, "digits", **cache).seconds for store in ("cold", "warm"))
         text = f"{cold - warm:.0f} s of compilation ({cold:.0f} s, then {warm:.0f} s)"
-        yield Row("The first `compare digits` after installing", text, "", True)
+        yield Row("The first `compare digits` after installing", text, "none", True)
 
         five = ["-mpca", "-msom", "-mtsne", "-mumap", "-mrandom"]
         first, again = (compare("mnist", "mnist", *five) for _ in range(2))

@@ -32,13 +32,16 @@ PEERS = (
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
 
 
-def machine() -> str:
+def hardware() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    hardware = f"{model[1] if model else platform.processor()}, {psutil.cpu_count()} cores"
-    versions = ", ".join(f"{name} {version(name)}" for name in PEERS)
     memory = psutil.virtual_memory().total / 2**30
-    return f"{hardware}, {memory:.0f} GiB. Python {platform.python_version()}, {versions}."
+    return f"On {model[1] if model else platform.processor()}, {psutil.cpu_count()} cores, {memory:.0f} GiB:"
+
+
+def versions() -> str:
+    peers = ", ".join(f"{name} {version(name)}" for name in PEERS)
+    return f"Python {platform.python_version()}, {peers}."
 
 
 def line(row: Row) -> str:
@@ -53,10 +56,10 @@ def replace(section: str, text: str) -> None:
 if __name__ == "__main__":
     if strange := set(sys.argv[1:]) - set(SUITES):
         sys.exit(f"No suite {min(strange)}. The suites: {', '.join(SUITES)}.")
-    replace("machine", machine())
+    replace("versions", versions())
     for suite in sys.argv[1:] or SUITES:
-        lines = ["| Work | Measured | Target | Met |", "| --- | --- | --- | --- |"]
+        lines = [hardware(), "", "| Work | Measured | Target | Met |", "| --- | --- | --- | --- |"]
         for row in import_module(suite).measure():
             lines.append(line(row))
             print(lines[-1], flush=True)
-        replace(suite, "\n".join(lines))
+            replace(suite, "\n".join(lines))
