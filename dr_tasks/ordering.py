@@ -41,10 +41,11 @@ def pack(values: np.ndarray, own: int, bits: int, keys: np.ndarray) -> None:
         keys[own] = own
 
 
-def sort_keys(keys: np.ndarray, bits: int) -> None:
-    """Sort each row of keys from `pack`, in place."""
+def sort_keys(keys: np.ndarray, bits: int, in_place: bool = False) -> None:
+    """Sort each row of keys from `pack` where it is. Unless `in_place`, that may take a spare row."""
     rows = np.atleast_2d(keys)
-    if not (RADIX_FROM <= rows.shape[1] <= RADIX_UP_TO and _radix_is_faster() and _radix_sort(rows, bits)):
+    radix = not in_place and RADIX_FROM <= rows.shape[1] <= RADIX_UP_TO and _radix_is_faster()
+    if not (radix and _radix_sort(rows, bits)):
         rows.sort(axis=1)
 
 

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from nearfar.dr_tasks.ordering import RADIX_UP_TO, index_bits, pack, sort_keys
+from nearfar.dr_tasks.ordering import index_bits, pack, sort_keys
 from nearfar.dr_tasks.quality.intervals import Interval, interval
 from nearfar.dr_tasks.space import Space
 
@@ -15,8 +15,8 @@ SAMPLED_PAIRS, GROUPS = 1_000_000, 20
 
 
 def exact_memory(items: int) -> int:
-    pairs = items * (items - 1) // 2
-    return 13 * pairs + 8 * pairs * (pairs <= RADIX_UP_TO)
+    """A distance and a rank for each pair. The rest comes out of the block's share."""
+    return 12 * (items * (items - 1) // 2)
 
 
 def exact_spearman(maps: Sequence[np.ndarray], space: Space, block_bytes: int) -> list[float | None]:
@@ -32,11 +32,23 @@ def exact_spearman(maps: Sequence[np.ndarray], space: Space, block_bytes: int) -
             if known is not None and weights is not None:
                 known[at : at + items - 1 - i] = weights[i - block.start, i + 1 :] > 0
             at += items - 1 - i
-    ranks = _ranks(deltas if known is None else deltas[known])
-    return [
-        _correlation(ranks, pdist(y, out=deltas) if known is None else pdist(y, out=deltas)[known])
-        for y in maps
-    ]
+
+    def kept(values: np.ndarray) -> np.ndarray:
+        return values if known is None else _compacted(values, known)
+
+    in_place = deltas.nbytes > block_bytes
+    ranks = _ranks(kept(deltas), in_place)
+    return [_correlation(ranks, kept(pdist(y, out=deltas)), in_place) for y in maps]
+
+
+@numba.njit(nogil=True, cache=True)
+def _compacted(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """`values[known]`, in the memory of `values`."""
+    count = 0
+    for at in range(len(values)):
+        values[count] = values[at]
+        count += known[at]
+    return values[:count]
 
 
 def draw_partners(queries: np.ndarray, items: int, rng: np.random.Generator) -> np.ndarray:
@@ -66,24 +78,24 @@ def sampled_spearman(
     return value, interval(value, np.array([of(group) or 0.0 for group in groups]), limits=(-1, 1))
 
 
-def _sorted_keys(values: np.ndarray) -> tuple[np.ndarray, int]:
+def _sorted_keys(values: np.ndarray, in_place: bool) -> tuple[np.ndarray, int]:
     """In the memory of `values`."""
     keys, bits = values.view(np.uint64), index_bits(len(values))
     pack(values, -1, bits, keys)
-    sort_keys(keys, bits)
+    sort_keys(keys, bits, in_place)
     return keys, bits
 
 
-def _ranks(values: np.ndarray) -> tuple[np.ndarray, float]:
+def _ranks(values: np.ndarray, in_place: bool = False) -> tuple[np.ndarray, float]:
     """Twice each value's centred rank, and the sum of their squares. `values` is overwritten."""
     ranks = np.empty(len(values), np.int32 if len(values) < 2**31 else np.int64)
-    return ranks, _walk_ties(*_sorted_keys(values), ranks, True)[1]
+    return ranks, _walk_ties(*_sorted_keys(values, in_place), ranks, True)[1]
 
 
-def _correlation(data: tuple[np.ndarray, float], values: np.ndarray) -> float | None:
+def _correlation(data: tuple[np.ndarray, float], values: np.ndarray, in_place: bool = False) -> float | None:
     """None when all distances are equal on either side. `values` is overwritten."""
     ranks, data_squares = data
-    cross, squares = _walk_ties(*_sorted_keys(values), ranks, False)
+    cross, squares = _walk_ties(*_sorted_keys(values, in_place), ranks, False)
     return float(np.clip(cross / np.sqrt(data_squares * squares), -1, 1)) if data_squares * squares else None
 
 

@@ -40,3 +40,7 @@ def test_a_method_of_coordinates_is_skipped_under_all_and_refused_by_name():
 def test_scores_are_sampled_above_100000_items_and_exact_ones_must_fit():
     assert (plan(100_000, ["pca"]).sampling.queries, plan(100_001, ["pca"]).sampling.queries) == (None, 5000)
     assert plan(20_000, ["pca"], exact=True).sampling.exact_spearman
+
+
+def test_coil_100_is_scored_exactly_by_a_worker_of_1_gb():
+    assert plan(7200, ["pca"], memory=GB).sampling.exact_spearman

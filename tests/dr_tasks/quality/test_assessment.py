@@ -13,6 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import nearfar
 from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
+from nearfar.dr_tasks.quality.spearman import exact_spearman
 from nearfar.dr_tasks.space import Space
 
 
@@ -180,3 +181,12 @@ def test_pca_of_thyroid_has_the_reference_scores(data):
         spearman="0.87416",
         procrustes="0.258503",
     )
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_exact_spearman_within_a_small_block_agrees_with_scipy(missing):
+    x, y = noisy_map(300)
+    known = np.random.default_rng(1).random(300 * 299 // 2) >= missing
+    space = Space(squareform(pdist(x)), "precomputed", squareform(known * 1.0) if missing else None)
+    expected = stats.spearmanr(pdist(x)[known], pdist(y)[known]).statistic
+    assert exact_spearman([y, -y], space, 2**15) == pytest.approx([expected, expected])
