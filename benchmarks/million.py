@@ -34,6 +34,8 @@ def measure() -> Iterator[Row]:
         yield Row("A million images", text, "12 GB", whole.peak <= 12e9)
         growth = whole.seconds / tenth.seconds
         text = f"{growth:.1f}x the time ({tenth.seconds:.0f} s, {whole.seconds:.0f} s)"
+        few, many = (done.seconds - stage_seconds(done.result, "scores") for done in (tenth, whole))
+        text += f"; {many / few:.1f}x without the scores, which are exact at 100,000 and sampled at a million"
         yield Row("From 100,000 to a million", text, "at most 15x", growth <= 15)
         recall = run.store.get(run.record.sources[0].graph).attrs["recall_by_k"]["15"]
         yield Row("Recall at k=15", f"{recall:.4f}", "0.95", recall >= 0.95)
