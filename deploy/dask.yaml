@@ -1,5 +1,8 @@
 # Dask's settings for a scheduler and workers that run nearfar.
 distributed:
+  deploy:
+    # Else SLURM's job is cancelled if its worker is restarting 15 s after any of its deaths.
+    lost-worker-timeout: 1000000000  # seconds
   scheduler:
     worker-ttl: null  # a long fit may delay heartbeats
   worker:

@@ -16,6 +16,7 @@ from distributed import Client, Future, get_worker
 from nearfar import __version__
 from nearfar.dr_tasks.executor import Held, Threads, row_blocks, usable_cores
 from nearfar.flows.capacity import Capacity
+from nearfar.flows.joining import while_joined
 from nearfar.flows.progress import Bar
 from nearfar.storage.artifact import set_cache_bytes
 from nearfar.storage.draft import Parts
@@ -67,7 +68,7 @@ class DaskExecutor:
             self.bar.start(len(blocks) if len(blocks) > 1 else None)
         try:
             while futures:
-                results = futures.pop().result()
+                results = self._result(futures.pop())
                 if self.bar:
                     self.bar.advance(len(results))
                 yield from results
@@ -77,7 +78,8 @@ class DaskExecutor:
 
     def hold(self, function: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> Held:
         """Each worker holds one run of blocks, so a step of a fit is one task for each worker."""
-        call, workers = self._sent(Call(function, shared, self.capacity)), list(self.client.nthreads())
+        with while_joined(self.client):
+            call, workers = self._sent(Call(function, shared, self.capacity)), list(self.client.nthreads())
         runs = [run for run in np.array_split(np.arange(len(blocks)), max(len(workers), 1)) if len(run)]
         futures = [
             self._submit(
@@ -99,7 +101,11 @@ class DaskExecutor:
         call = cloudpickle.dumps(Call(function, args, self.capacity))
         if self.bar:
             self.bar.start(None)
-        return self._submit(_run_whole, function, [call])[0].result()
+        return self._result(self._submit(_run_whole, function, [call])[0])
+
+    def _result(self, future: Future) -> Any:
+        with while_joined(self.client):
+            return future.result()
 
     def _sent(self, call: Call) -> bytes | Future:
         data = cloudpickle.dumps(call)
@@ -110,7 +116,9 @@ class DaskExecutor:
     ) -> list[Future]:
         name = f"{getattr(named, '__name__', 'block').strip('_')}-{uuid.uuid4().hex}"
         keys = [(name, at) for at in range(len(firsts))]
-        return self.client.map(runner, firsts, *([value] * len(firsts) for value in rest), key=keys, **where)
+        columns = ([value] * len(firsts) for value in rest)
+        with while_joined(self.client):
+            return self.client.map(runner, firsts, *columns, key=keys, **where)
 
 
 @dataclass(frozen=True)
@@ -121,7 +129,8 @@ class _OnWorkers:
     def map(self, function: Callable[..., R], *args: Any) -> list[R]:
         call = cloudpickle.dumps(Call(function, args, self.executor.capacity))
         futures = self.executor._submit(_run_on_held, function, self.runs, call)
-        return [result for run in self.executor.client.gather(futures) for result in run]
+        with while_joined(self.executor.client):
+            return [result for run in self.executor.client.gather(futures) for result in run]
 
 
 def slot_cores() -> int:

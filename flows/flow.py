@@ -10,11 +10,13 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
+from dask.utils import key_split
+from distributed import KilledWorker
 from prefect import flow, runtime
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from nearfar import __version__
-from nearfar.errors import StoreError
+from nearfar.errors import ClusterError, StoreError
 from nearfar.flows import publishing, sources, statistics, tasks
 from nearfar.flows.choices import Wanted, wanted_maps
 from nearfar.flows.conclusion import conclude, faults_of
@@ -73,11 +75,16 @@ def run_study(study: dict[str, Any], stage: str = "compare", k: int = 15) -> str
         wanted_maps(asked, session.given.functions)  # refuses a wrong method before any work
     found = variants(asked)
     with _job(asked, found, session) as job:
-        if stage == "compare":
-            _gather(job, sources.compared(job, found))
+        comparing = stage == "compare"
+        try:
+            _gather(job, sources.compared(job, found) if comparing else sources.staged(job, found, stage, k))
+        except KilledWorker as error:
+            work = key_split(error.task)
+            raise ClusterError(
+                f"A worker died on every try of {work}, likely for lack of memory. Raise --memory."
+            ) from None
+        if comparing:
             _report(job)
-        else:
-            _gather(job, sources.staged(job, found, stage, k))
     if asked.retention:
         age = parse_age(asked.retention.older_than) if asked.retention.older_than else None
         upkeep.collect(

@@ -1,19 +1,27 @@
-"""Join a Dask cluster, and check that its workers can do the work."""
+"""Join a Dask cluster, check that its workers can do the work, and notice when it is lost."""
 
+import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakSet
 
 from distributed import Client
+from distributed.client import FutureCancelledError, FuturesCancelledError
 from distributed.versions import VersionMismatchWarning
 
 from nearfar import __version__
-from nearfar.errors import BadInput
+from nearfar.errors import BadInput, ClusterError
 from nearfar.flows.capacity import Capacity
 from nearfar.storage.store import Store
 
 CONNECT_TIMEOUT, WORKER_TIMEOUT = 15, 1800  # seconds; a batch queue may take long to grant workers
+LOOKS = 60  # for a worker, in that time
+GO_ON = "Finished work is stored: repeat the command to go on."
+
+_DESERTED: WeakSet[Client] = WeakSet()
 
 
 @contextmanager
@@ -27,10 +35,41 @@ def joined(address: str) -> Iterator[Client]:
             "tls:" in address
         )
         raise BadInput(f"Cannot join the Dask scheduler at {address}: {error}.{advice}") from None
+    left = threading.Event()
+    threading.Thread(target=_close_if_deserted, args=(client, left), daemon=True).start()
     try:
         yield client
     finally:
+        left.set()
         client.close()
+
+
+@contextmanager
+def while_joined(client: Client) -> Iterator[None]:
+    """Around each use of the client, so that the loss of the cluster is not taken for a method's failure."""
+    try:
+        yield
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, FutureCancelledError | FuturesCancelledError):
+            raise
+        if client in _DESERTED:
+            fault = f"The Dask cluster has had no worker for {WORKER_TIMEOUT // 60} minutes."
+        else:
+            fault = "The connection to the Dask scheduler was lost."
+        raise ClusterError(f"{fault} {GO_ON}") from None
+
+
+def _close_if_deserted(client: Client, left: threading.Event) -> None:
+    """Dask lets tasks wait for a worker for ever. Closing the client ends every wait."""
+    served = time.monotonic()
+    while not left.wait(WORKER_TIMEOUT / LOOKS):
+        with suppress(Exception):  # a lost scheduler ends the waits by itself
+            if not client.futures or client.nthreads():
+                served = time.monotonic()
+            elif time.monotonic() - served > WORKER_TIMEOUT:
+                _DESERTED.add(client)
+                client.close()
+                return
 
 
 def checked_capacity(client: Client, store: Store | None, witness: str = "") -> Capacity:

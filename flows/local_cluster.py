@@ -26,6 +26,8 @@ SETTINGS = {
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
     "DASK_DISTRIBUTED__WORKER__DAEMON": "False",
     "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "None",
+    # Else Dask gives up for good a worker that is restarting 15 s after any of its deaths.
+    "DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT": "1000000000",
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from prefect.futures import PrefectFuture
 
 from nearfar.dr_tasks.graph import width_for
-from nearfar.errors import StoreError
+from nearfar.errors import ClusterError, StoreError
 from nearfar.flows import results, tasks
 from nearfar.flows.job import SourceJob
 from nearfar.flows.plan import Plan, check_graph, make_plan
@@ -64,8 +64,8 @@ def _fit(work: SourceJob, space: str, plan: Plan) -> dict[str, BaseException | N
 
 
 def _error(future: PrefectFuture[Any]) -> BaseException | None:
-    """A method's failure is its own. The store's is the run's."""
+    """A method's failure is its own. The store's or the cluster's is the run's."""
     outcome = future.result(raise_on_failure=False)
-    if isinstance(outcome, StoreError):
+    if isinstance(outcome, StoreError | ClusterError):
         raise outcome
     return outcome if isinstance(outcome, BaseException) else None

@@ -16,6 +16,10 @@ class StoreError(OSError):
     """The store cannot be read or written."""
 
 
+class ClusterError(OSError):
+    """The Dask cluster can do no more of the run's work."""
+
+
 def unknown(what: str, name: str, valid: Iterable[str]) -> BadInput:
     """The error for a mistyped name, with the nearest valid one."""
     names = list(valid)
