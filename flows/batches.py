@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from nearfar.dr_tasks.executor import Executor, Held, Threads, row_blocks, single_blas
 from nearfar.dr_tasks.space import Space
-from nearfar.errors import ClusterError, StoreError
+from nearfar.errors import StoreError
 from nearfar.flows import results, steps
 from nearfar.flows.capacity import Capacity
 from nearfar.flows.dask_executor import DaskExecutor
@@ -159,11 +159,8 @@ def _batch(batch: Batch, store: Store, capacity: Capacity, built: set[str], _: E
 
 
 def _error(step: Callable[..., str], *args: Any) -> BaseException | None:
-    """A method's failure is its own. The store's or the cluster's is the run's."""
     try:
         step(*args)
-    except (StoreError, ClusterError):
-        raise
     except (Exception, SystemExit) as error:
-        return error
+        return results.method_error(error)
     return None

@@ -9,7 +9,6 @@ from typing import Any
 from prefect.futures import PrefectFuture
 
 from nearfar.dr_tasks.graph import width_for
-from nearfar.errors import ClusterError, StoreError
 from nearfar.flows import results, tasks
 from nearfar.flows.job import SourceJob
 from nearfar.flows.plan import Plan, check_graph, make_plan
@@ -64,8 +63,5 @@ def _fit(work: SourceJob, space: str, plan: Plan) -> dict[str, BaseException | N
 
 
 def _error(future: PrefectFuture[Any]) -> BaseException | None:
-    """A method's failure is its own. The store's or the cluster's is the run's."""
     outcome = future.result(raise_on_failure=False)
-    if isinstance(outcome, StoreError | ClusterError):
-        raise outcome
-    return outcome if isinstance(outcome, BaseException) else None
+    return results.method_error(outcome) if isinstance(outcome, BaseException) else None

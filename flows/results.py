@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearfar.dr_tasks.quality.labels import with_labels
-from nearfar.errors import BadInput
+from nearfar.errors import BadInput, ClusterError, StoreError
 from nearfar.flows.embeddings import GIVEN
 from nearfar.flows.job import SourceJob
 from nearfar.flows.plan import Plan, Planned
@@ -140,6 +140,13 @@ def _range_area(r_nx: np.ndarray, first: int, last: int) -> float | None:
     """R_NX weighted by 1/K, as in the whole area."""
     part = r_nx[first - 1 : last]
     return float(np.average(part, weights=1 / np.arange(first, first + len(part)))) if len(part) else None
+
+
+def method_error(error: BaseException) -> BaseException:
+    """A method's failure is its own, to record. The store's or the cluster's is the run's, and is raised."""
+    if isinstance(error, StoreError | ClusterError):
+        raise error
+    return error
 
 
 def explained(error: BaseException) -> str:
