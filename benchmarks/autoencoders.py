@@ -11,11 +11,11 @@ import numpy as np
 from measuring import idx_images
 
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.fitting import fit_map, place_items, shape_of
-from nearfar.dr_tasks.recipe import make_recipe
-from nearfar.dr_tasks.reducers.networks import reconstruct
-from nearfar.dr_tasks.registry import find_method
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.methods.fitting import fit_map, place_items, shape_of
+from nearfar.dr_tasks.methods.recipe import make_recipe
+from nearfar.dr_tasks.methods.registry import find_method
+from nearfar.dr_tasks.reducers.models.networks import reconstruct
+from nearfar.dr_tasks.spaces.space import Space
 
 
 def held_out_error(method: str, train: Space, test: np.ndarray) -> float:

@@ -67,7 +67,7 @@ def measure() -> Iterator[Row]:
 def _report_seconds(path: Path) -> float:
     """Without the remembered data of the earlier reports."""
     import nearfar
-    from nearfar.report.html import write_report
+    from nearfar.report.html.pages import write_report
 
     run = nearfar.open_store(path).run()
     run.store.files.remove_folder("work/notes")

@@ -15,7 +15,7 @@ from methods import idx_labels
 from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
-from nearfar.dr_tasks.registry import find_method
+from nearfar.dr_tasks.methods.registry import find_method
 
 
 def area(x: np.ndarray, method: str, form: str) -> float:

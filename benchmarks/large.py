@@ -7,9 +7,9 @@ from measuring import Row, faster, within
 from methods import idx_labels, not_optimised, ours
 
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.neighbours import approximate_graph
+from nearfar.dr_tasks.neighbours.search import approximate_graph
 from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.spaces.space import Space
 
 
 def measure() -> Iterator[Row]:

@@ -11,8 +11,8 @@ from scipy.spatial.distance import pdist
 from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
-from nearfar.dr_tasks.fitting import embed_space
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.methods.fitting import embed_space
+from nearfar.dr_tasks.spaces.space import Space
 
 
 def ours(x: np.ndarray, method: str, repeats: int = 2, **params: Any) -> Timed:

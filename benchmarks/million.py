@@ -11,7 +11,7 @@ from measuring import Row, command, stage_seconds, timed
 import nearfar
 from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.spaces.space import Space
 from nearfar.stored import Run
 
 METHODS = ("-mpca", "-msom", "-mtsne", "-mumap")

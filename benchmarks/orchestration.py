@@ -14,16 +14,16 @@ from measuring import Row, command, program
 
 from nearfar.dr_tasks.executor import single_blas
 from nearfar.flows import steps
-from nearfar.flows.batches import SILENT, Batch, Inline
-from nearfar.flows.capacity import Capacity
-from nearfar.flows.choices import wanted_maps
 from nearfar.flows.job import Job, SourceJob
-from nearfar.flows.local_cluster import local_size
-from nearfar.flows.plan import make_plan
-from nearfar.flows.study import InMemory, load_study
-from nearfar.flows.variants import Variant, variants
-from nearfar.storage.runs import new_run
-from nearfar.storage.store import Store
+from nearfar.flows.planning.capacity import Capacity
+from nearfar.flows.planning.plan import make_plan
+from nearfar.flows.runtime.local_cluster import local_size
+from nearfar.flows.study.choices import wanted_maps
+from nearfar.flows.study.model import InMemory, load_study
+from nearfar.flows.study.variants import Variant, variants
+from nearfar.flows.sweeps.batches import SILENT, Batch, Inline
+from nearfar.storage.core.runs import new_run
+from nearfar.storage.core.store import Store
 
 STUDY = """
 seeds = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]

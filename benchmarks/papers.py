@@ -14,8 +14,9 @@ from pictures import bands, canvas, save
 from scipy.spatial import procrustes
 
 import nearfar
-from nearfar.report import diagnostics, figures, palette
-from nearfar.storage.readers.generated import truth_of
+from nearfar.report import figures
+from nearfar.report.drawing import diagnostics, palette
+from nearfar.storage.datasets.generated import truth_of
 from nearfar.stored import Run, Runs
 
 BANKS = ("swiss-roll", "sphere", "coil-20", "mnist")

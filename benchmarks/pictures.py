@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from nearfar.report import palette
+from nearfar.report.drawing import palette
 
 FOLDER = Path(__file__).parent.parent / "docs" / "images"
 

@@ -17,10 +17,10 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.fitting import embed_space, fit_map, place_items, shape_of
-from nearfar.dr_tasks.recipe import make_recipe
-from nearfar.dr_tasks.registry import find_method
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.methods.fitting import embed_space, fit_map, place_items, shape_of
+from nearfar.dr_tasks.methods.recipe import make_recipe
+from nearfar.dr_tasks.methods.registry import find_method
+from nearfar.dr_tasks.spaces.space import Space
 
 
 def area(x: np.ndarray, method: str, **params: int) -> float:

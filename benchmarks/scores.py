@@ -10,7 +10,7 @@ from measuring import Row, faster, program, timed, within
 import nearfar
 from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.spaces.space import Space
 
 
 def measure() -> Iterator[Row]:
@@ -39,11 +39,11 @@ def measure() -> Iterator[Row]:
 def _distance_rate(x: np.ndarray) -> Row:
     import tempfile
 
-    from nearfar.flows.dask_executor import DaskExecutor
-    from nearfar.flows.joining import checked_capacity, joined
-    from nearfar.flows.local_cluster import cluster_for
-    from nearfar.flows.study import Cluster
-    from nearfar.storage.store import Store
+    from nearfar.flows.runtime.client import checked_capacity, joined
+    from nearfar.flows.runtime.dask_executor import DaskExecutor
+    from nearfar.flows.runtime.local_cluster import cluster_for
+    from nearfar.flows.study.model import Cluster
+    from nearfar.storage.core.store import Store
 
     a = x.astype(np.float32)
     out = np.empty((5000, len(a)), np.float32)

@@ -17,19 +17,21 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from nearfar import __version__
 from nearfar.errors import ClusterError, StoreError
-from nearfar.flows import publishing, sources, statistics, tasks
-from nearfar.flows.choices import Wanted, wanted_maps
-from nearfar.flows.conclusion import conclude, faults_of
-from nearfar.flows.dask_executor import DaskExecutor
+from nearfar.flows import sources, tasks
 from nearfar.flows.job import Job, SourceJob
-from nearfar.flows.joining import checked_capacity, joined
-from nearfar.flows.local_cluster import cluster_for
-from nearfar.flows.progress import Progress
-from nearfar.flows.study import InMemory, Study, parse_age, validated
-from nearfar.flows.variants import Variant, expanded, variants
-from nearfar.storage import lease, upkeep
-from nearfar.storage.runs import new_run, save_run
-from nearfar.storage.store import PINS, Store
+from nearfar.flows.record import publishing
+from nearfar.flows.record.conclusion import conclude, faults_of
+from nearfar.flows.runtime.client import checked_capacity, joined
+from nearfar.flows.runtime.dask_executor import DaskExecutor
+from nearfar.flows.runtime.local_cluster import cluster_for
+from nearfar.flows.runtime.progress import Progress
+from nearfar.flows.study.choices import Wanted, wanted_maps
+from nearfar.flows.study.model import InMemory, Study, parse_age, validated
+from nearfar.flows.study.variants import Variant, expanded, variants
+from nearfar.flows.sweeps import statistics
+from nearfar.storage.core import lease, upkeep
+from nearfar.storage.core.runs import new_run, save_run
+from nearfar.storage.core.store import PINS, Store
 
 LIBRARIES = (
     "numpy",

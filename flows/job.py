@@ -9,18 +9,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from nearfar.dr_tasks.space import Space
-from nearfar.flows.choices import Wanted
-from nearfar.flows.dask_executor import DaskExecutor
-from nearfar.flows.progress import Progress
-from nearfar.flows.study import InMemory, Study
-from nearfar.flows.variants import Variant
-from nearfar.storage.artifact import Artifact
-from nearfar.storage.bank import Bank
-from nearfar.storage.draft import Draft
-from nearfar.storage.runs import Result, RunRecord, SourceRecord, Stage, Tuned
-from nearfar.storage.spaces import StoredSpace
-from nearfar.storage.store import Store
+from nearfar.dr_tasks.spaces.space import Space
+from nearfar.flows.runtime.dask_executor import DaskExecutor
+from nearfar.flows.runtime.progress import Progress
+from nearfar.flows.study.choices import Wanted
+from nearfar.flows.study.model import InMemory, Study
+from nearfar.flows.study.variants import Variant
+from nearfar.storage.core.artifact import Artifact
+from nearfar.storage.core.bank import Bank
+from nearfar.storage.core.draft import Draft
+from nearfar.storage.core.runs import Result, RunRecord, SourceRecord, Stage, Tuned
+from nearfar.storage.core.spaces import StoredSpace
+from nearfar.storage.core.store import Store
 
 
 class Job:

@@ -4,14 +4,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from nearfar.flows.local_cluster import cluster_for
-from nearfar.flows.prefect_server import prefect_server, quiet_console
-from nearfar.flows.progress import Progress
-from nearfar.flows.study import InMemory, Study
+from nearfar.flows.runtime.local_cluster import cluster_for
+from nearfar.flows.runtime.prefect_server import prefect_server, quiet_console
+from nearfar.flows.runtime.progress import Progress
+from nearfar.flows.study.model import InMemory, Study
 
 if TYPE_CHECKING:
-    from nearfar.storage.runs import RunRecord
-    from nearfar.storage.store import Store
+    from nearfar.storage.core.runs import RunRecord
+    from nearfar.storage.core.store import Store
 
 
 def launch(
@@ -27,7 +27,7 @@ def launch(
     with Progress(shown) as progress, prefect_server() as server, cluster_for(study) as address:
         # The slow imports run while the servers start.
         with progress.bar("starting"):
-            from nearfar.flows.choices import wanted_maps
+            from nearfar.flows.study.choices import wanted_maps
 
             wanted = wanted_maps(study, given.functions) if stage == "compare" else []
             from nearfar.flows.flow import SESSION, Session, Shortfall, run_study

@@ -8,10 +8,11 @@ from typing import Any
 
 from prefect.futures import PrefectFuture
 
-from nearfar.dr_tasks.graph import width_for
-from nearfar.flows import results, tasks
+from nearfar.dr_tasks.neighbours.graph import width_for
+from nearfar.flows import tasks
 from nearfar.flows.job import SourceJob
-from nearfar.flows.plan import Plan, check_graph, make_plan
+from nearfar.flows.planning.plan import Plan, check_graph, make_plan
+from nearfar.flows.record import results
 
 
 def compare_source(work: SourceJob) -> None:

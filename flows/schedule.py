@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from nearfar.errors import BadInput
-from nearfar.flows.choices import wanted_maps
-from nearfar.flows.prefect_server import forbid_telemetry, prefect_server
-from nearfar.flows.study import Study
-from nearfar.storage.files import Files
-from nearfar.storage.store import default_location
+from nearfar.flows.runtime.prefect_server import forbid_telemetry, prefect_server
+from nearfar.flows.study.choices import wanted_maps
+from nearfar.flows.study.model import Study
+from nearfar.storage.core.files import Files
+from nearfar.storage.core.store import default_location
 
 
 def schedule(

@@ -6,11 +6,12 @@ from contextlib import suppress
 
 from prefect.futures import PrefectFuture
 
-from nearfar.flows import batches, pipeline, steps, tasks
-from nearfar.flows.choices import Wanted, wanted_maps
+from nearfar.flows import pipeline, steps, tasks
 from nearfar.flows.job import Job, SourceJob
-from nearfar.flows.variants import Variant
-from nearfar.storage.artifact import Damaged
+from nearfar.flows.study.choices import Wanted, wanted_maps
+from nearfar.flows.study.variants import Variant
+from nearfar.flows.sweeps import batches
+from nearfar.storage.core.artifact import Damaged
 
 BATCHED_FROM = 64  # fits in a study
 AHEAD = 4  # small sources under way, for each worker

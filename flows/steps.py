@@ -1,17 +1,23 @@
 """One step for each artifact of a source. Each gives its key, and leaves the work itself to the executor."""
 
-from nearfar.dr_tasks.method import Fit
+from nearfar.dr_tasks.methods.method import Fit
 from nearfar.dr_tasks.quality.assessment import check_map
 from nearfar.errors import Refused
-from nearfar.flows import embeddings, stages, succession, truth
-from nearfar.flows.choices import STORED
-from nearfar.flows.embeddings import Inputs
 from nearfar.flows.job import SourceJob
-from nearfar.flows.plan import Fitting, Plan, Planned
-from nearfar.flows.spaces import make_bank, make_space, open_space
-from nearfar.storage.artifact import Artifact
+from nearfar.flows.planning.plan import Fitting, Plan, Planned
+from nearfar.flows.stages import embedding as embeddings
+from nearfar.flows.stages import truth
+from nearfar.flows.stages import update as succession
+from nearfar.flows.stages.assessment import assessment_ref, obtain_assessments
+from nearfar.flows.stages.distances import build_distances, distances_ref, with_distances
+from nearfar.flows.stages.embedding import Inputs
+from nearfar.flows.stages.graph import build_graph, graph_ref
+from nearfar.flows.stages.profile import build_profile, profile_ref
+from nearfar.flows.stages.space import make_bank, make_space, open_space
+from nearfar.flows.study.choices import STORED
+from nearfar.storage.core.artifact import Artifact
+from nearfar.storage.core.runs import all_runs
 from nearfar.storage.readers.maps import read_map
-from nearfar.storage.runs import all_runs
 
 
 def ingest(work: SourceJob) -> str:
@@ -30,34 +36,30 @@ def encode(work: SourceJob, bank: str) -> str:
         work.stored, reused = make_space(work.bank, work.source, work.job.store, executor)
         done(work.stored.ref, reused)
     work.space = open_space(work.stored)
-    work.space = stages.with_distances(work.space, work.job.store.find(stages.distances_ref(work.stored.ref)))
+    work.space = with_distances(work.space, work.job.store.find(distances_ref(work.stored.ref)))
     return work.stored.ref
 
 
 def distances(work: SourceJob, space: str) -> str:
     stored = work.obtain(
         "distances",
-        stages.distances_ref(space),
-        lambda draft, on: stages.build_distances(draft, work.space, on),
+        distances_ref(space),
+        lambda draft, on: build_distances(draft, work.space, on),
     )
-    work.space = stages.with_distances(work.space, stored)
+    work.space = with_distances(work.space, stored)
     return stored.ref
 
 
 def neighbours(work: SourceJob, space: str, k: int) -> str:
-    ref = stages.graph_ref(space, work.space, k)
-    work.graphs[k] = work.obtain(
-        f"graph k={k}", ref, lambda draft, on: stages.build_graph(draft, work.space, k, on)
-    )
+    ref = graph_ref(space, work.space, k)
+    work.graphs[k] = work.obtain(f"graph k={k}", ref, lambda draft, on: build_graph(draft, work.space, k, on))
     return ref
 
 
 def profile(work: SourceJob, space: str, k: int) -> str:
     graph = work.graphs[k]
-    ref = stages.profile_ref(space, graph)
-    return work.obtain(
-        "profile", ref, lambda draft, on: stages.build_profile(draft, work.space, graph, on)
-    ).ref
+    ref = profile_ref(space, graph)
+    return work.obtain("profile", ref, lambda draft, on: build_profile(draft, work.space, graph, on)).ref
 
 
 def start(work: SourceJob, space: str, fitting: Fitting) -> str:
@@ -94,10 +96,10 @@ def adopt(work: SourceJob, space: str, name: str) -> str:
 
 
 def assess(work: SourceJob, space: str, plan: Plan) -> dict[str, truth.Scored]:
-    refs = {name: stages.assessment_ref(space, stored, plan.sampling) for name, stored in work.maps.items()}
+    refs = {name: assessment_ref(space, stored, plan.sampling) for name, stored in work.maps.items()}
     with work.stage("scores") as (executor, done):
         wanted = {ref: work.maps[name] for name, ref in refs.items()}
-        built = stages.obtain_assessments(work.job.store, work.space, wanted, plan.sampling, executor)
+        built = obtain_assessments(work.job.store, work.space, wanted, plan.sampling, executor)
         scored = truth.scored(work, wanted, executor)
         done(min(built or wanted), not built)
     return {name: scored[ref] for name, ref in refs.items()}

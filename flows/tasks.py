@@ -6,10 +6,11 @@ from distributed import KilledWorker
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from nearfar.flows import batches, steps, tuning
+from nearfar.flows import steps
 from nearfar.flows.job import Job, SourceJob
-from nearfar.flows.plan import make_plan
-from nearfar.storage.artifact import Damaged
+from nearfar.flows.planning.plan import make_plan
+from nearfar.flows.sweeps import batches, tuning
+from nearfar.storage.core.artifact import Damaged
 
 # The store is the cache.
 UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
@@ -45,7 +46,7 @@ def small_source(work: SourceJob) -> bool:
 
 @task(task_run_name="report", **UNCACHED)
 def report(job: Job) -> str:
-    from nearfar.report.html import write_report
+    from nearfar.report.html.pages import write_report
 
     job.count_task()
     with job.progress.bar("report"):

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.fitting import fit_map, shape_of
-from nearfar.dr_tasks.inputs import space_from
+from nearfar.dr_tasks.methods.fitting import fit_map, shape_of
+from nearfar.dr_tasks.methods.recipe import make_recipe, parse_params
+from nearfar.dr_tasks.methods.registry import find_method
 from nearfar.dr_tasks.quality.assessment import Assessment, Sampling, assess_maps, check_map
 from nearfar.dr_tasks.quality.labels import with_labels
-from nearfar.dr_tasks.recipe import make_recipe, parse_params
-from nearfar.dr_tasks.registry import find_method
+from nearfar.dr_tasks.spaces.inputs import space_from
 
 
 def embed(

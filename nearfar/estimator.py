@@ -9,10 +9,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearfar.arrays import warn
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.fitting import fit_map, place_items, shape_of
-from nearfar.dr_tasks.inputs import rows_from, space_from
-from nearfar.dr_tasks.recipe import make_recipe
-from nearfar.dr_tasks.registry import find_method
+from nearfar.dr_tasks.methods.fitting import fit_map, place_items, shape_of
+from nearfar.dr_tasks.methods.recipe import make_recipe
+from nearfar.dr_tasks.methods.registry import find_method
+from nearfar.dr_tasks.spaces.inputs import rows_from, space_from
 
 
 class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearfar.flows.arguments import source_from, study_from
-from nearfar.storage.bank import Bank
-from nearfar.storage.runs import REPORT, RunRecord, all_runs, embedding_of, find_run
-from nearfar.storage.spaces import StoredSpace
-from nearfar.storage.store import Store
+from nearfar.flows.study.arguments import source_from, study_from
+from nearfar.storage.core.bank import Bank
+from nearfar.storage.core.runs import REPORT, RunRecord, all_runs, embedding_of, find_run
+from nearfar.storage.core.spaces import StoredSpace
+from nearfar.storage.core.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -97,7 +97,7 @@ class Run:
 
     def place(self, source: Any, name: str | None = None, **options: Any) -> np.ndarray:
         """Coordinates of new items on a map, which does not move. `source` is as in `compare`."""
-        from nearfar.flows.placing import place_source
+        from nearfar.flows.stored.place import place_source
 
         path, data = source_from(source)
         return place_source(self.store, self.record, name, {"path": path, **options}, data).coordinates
@@ -113,7 +113,7 @@ class Run:
         return f"Run({self.id!r}, {self.status}: {', '.join(result.name for result in self.record.results)})"
 
     def _repr_html_(self) -> str:
-        from nearfar.report.html import notebook_html
+        from nearfar.report.html.pages import notebook_html
 
         return notebook_html(self.store, self.record)
 

@@ -10,12 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, PowerNorm
 
 from nearfar.errors import BadInput
-from nearfar.report import diagnostics, lattice, palette, room, scatter
-from nearfar.report.scores import AREA, decimals, finished, sized_name
-from nearfar.storage.artifact import Artifact
-from nearfar.storage.runs import Result, RunRecord, SourceRecord, embedding_of
-from nearfar.storage.spaces import StoredSpace
-from nearfar.storage.store import Store
+from nearfar.report.drawing import diagnostics, lattice, palette, scatter
+from nearfar.report.html import room
+from nearfar.report.text.scores import AREA, decimals, finished, sized_name
+from nearfar.storage.core.artifact import Artifact
+from nearfar.storage.core.runs import Result, RunRecord, SourceRecord, embedding_of
+from nearfar.storage.core.spaces import StoredSpace
+from nearfar.storage.core.store import Store
 
 __all__ = [
     "plot_codebook",

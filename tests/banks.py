@@ -1,9 +1,9 @@
 """Banks and spaces made in this process, without a flow."""
 
 from nearfar.dr_tasks.executor import Threads
-from nearfar.flows.spaces import make_bank, make_space
-from nearfar.flows.study import Source
-from nearfar.storage.store import Store
+from nearfar.flows.stages.space import make_bank, make_space
+from nearfar.flows.study.model import Source
+from nearfar.storage.core.store import Store
 
 
 def store_in(folder):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from PIL import Image
 
-from nearfar.flows.prefect_server import forbid_telemetry, prefect_server
+from nearfar.flows.runtime.prefect_server import forbid_telemetry, prefect_server
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
@@ -45,7 +45,7 @@ def coil(data):
 @pytest.fixture(scope="session")
 def cluster():
     """The address of a Dask cluster, for `scheduler=`; flows meanwhile go to one Prefect server."""
-    from nearfar.flows.local_cluster import Size, local_cluster
+    from nearfar.flows.runtime.local_cluster import Size, local_cluster
 
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PREFECT_API_URL", raising=False)

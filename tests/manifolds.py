@@ -7,10 +7,10 @@ from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.fitting import fit_map, place_items, shape_of
-from nearfar.dr_tasks.recipe import make_recipe
-from nearfar.dr_tasks.registry import find_method
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.methods.fitting import fit_map, place_items, shape_of
+from nearfar.dr_tasks.methods.recipe import make_recipe
+from nearfar.dr_tasks.methods.registry import find_method
+from nearfar.dr_tasks.spaces.space import Space
 
 
 def swiss_roll(items):

@@ -2,7 +2,7 @@
 
 import os
 
-from nearfar.storage.readers.arrays import in_memory
+from nearfar.storage.readers.arrays.arrays import in_memory
 from nearfar.storage.readers.labels import with_label_file
 from nearfar.storage.readers.sources import locate, read_source
 from nearfar.storage.reading import Reading

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfar.dr_tasks.user_code import fingerprint, load_function
+from nearfar.dr_tasks.methods.user_code import fingerprint, load_function
 from nearfar.errors import BadInput, unknown
 
 PIXELS = "pixels"

@@ -12,7 +12,7 @@ from nearfar.dr_tasks.quality import spearman, tally
 from nearfar.dr_tasks.quality.curves import area, rank_curves, rank_edges, worst_penalty
 from nearfar.dr_tasks.quality.intervals import Interval, interval
 from nearfar.dr_tasks.quality.procrustes import procrustes
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import BadInput
 
 VERSION = 1

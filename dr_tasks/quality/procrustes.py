@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.dr_tasks.executor import Executor, row_blocks
-from nearfar.dr_tasks.reducers.vectors import stays_sparse, vectors
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.numerics.vectors import stays_sparse, vectors
+from nearfar.dr_tasks.spaces.space import Space
 
 PANEL_VALUES, PANELS_IN_BLOCK = 2**21, 16
 

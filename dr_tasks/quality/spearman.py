@@ -6,9 +6,9 @@ import numba
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from nearfar.dr_tasks.ordering import index_bits, pack, sort_keys
+from nearfar.dr_tasks.numerics.ordering import index_bits, pack, sort_keys
 from nearfar.dr_tasks.quality.intervals import Interval, interval
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.spaces.space import Space
 
 EXACT_UP_TO = 10_000  # items
 SAMPLED_PAIRS, GROUPS = 1_000_000, 20

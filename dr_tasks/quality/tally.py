@@ -12,9 +12,9 @@ import numba
 import numpy as np
 
 from nearfar.dr_tasks.executor import row_blocks
-from nearfar.dr_tasks.ordering import index_bits, pack, sort_keys
+from nearfar.dr_tasks.numerics.ordering import index_bits, pack, sort_keys
 from nearfar.dr_tasks.quality.curves import pair_worth, rank_edges
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.spaces.space import Space
 
 NEIGHBOURS = 15  # kept for each item
 DATA_BINS, MAP_BINS = 128, 80  # of the Shepard histogram

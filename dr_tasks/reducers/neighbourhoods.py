@@ -8,11 +8,11 @@ from pydantic import Field
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from nearfar.dr_tasks.graph import Graph
-from nearfar.dr_tasks.method import Fit, Fitted, Params, Problem, Shape, at_most
-from nearfar.dr_tasks.neighbours import neighbour_graph
-from nearfar.dr_tasks.ordering import nearest
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.methods.method import Fit, Fitted, Params, Problem, Shape, at_most
+from nearfar.dr_tasks.neighbours.graph import Graph
+from nearfar.dr_tasks.neighbours.search import neighbour_graph
+from nearfar.dr_tasks.numerics.ordering import nearest
+from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import Refused
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nearfar.dr_tasks.ordering import nearest
+from nearfar.dr_tasks.numerics.ordering import nearest
 
 # From points, (items, dims), to each item's own loss and gradient.
 OwnLoss = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

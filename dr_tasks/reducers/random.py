@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from nearfar.dr_tasks.distances import dense
-from nearfar.dr_tasks.method import Fit, Fitted, Form, Method, Params, Problem
+from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Params, Problem
+from nearfar.dr_tasks.spaces.distances import dense
 
 
 def _fit(problem: Problem[Params]) -> Fit:

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from nearfar.dr_tasks.method import Fit, Fitted, Form, Method, Problem, Shape, at_most
-from nearfar.dr_tasks.ordering import nearest
+from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Problem, Shape, at_most
+from nearfar.dr_tasks.numerics.optimiser import unit_start
+from nearfar.dr_tasks.numerics.ordering import nearest
 from nearfar.dr_tasks.reducers import neighbourhoods
 from nearfar.dr_tasks.reducers.neighbourhoods import GraphParams
-from nearfar.dr_tasks.reducers.optimiser import unit_start
 from nearfar.dr_tasks.reducers.placement import place_alone
 
 # umap-learn uses numba's own threads, which abort the process if two callers enter them at once.

@@ -12,8 +12,8 @@ import click
 from nearfar.cli import options
 from nearfar.cli.options import given
 from nearfar.errors import BadInput
-from nearfar.flows.arguments import study_from
-from nearfar.flows.study import Study, WrongChoice, load_study, validated
+from nearfar.flows.study.arguments import study_from
+from nearfar.flows.study.model import Study, WrongChoice, load_study, validated
 
 
 @click.command(short_help="Map SOURCE with several methods, score the maps, and write a report.")
@@ -156,7 +156,7 @@ def place(
 ) -> None:
     """Put the new items of SOURCE on a stored map, which does not move."""
     from nearfar.cli import printing
-    from nearfar.flows.placing import place_source
+    from nearfar.flows.stored.place import place_source
     from nearfar.storage.exports import check_target, export_rows
     from nearfar.stored import open_store
 
@@ -190,7 +190,7 @@ def _carry_out(study: Study, dry_run: bool, as_json: bool) -> int:
     from nearfar.cli import printing
 
     if dry_run:
-        from nearfar.flows.foresight import foreseen
+        from nearfar.flows.planning.dry_run import foreseen
 
         plan = foreseen(study)
         printing.document(plan) if as_json else printing.plan(plan)

@@ -7,7 +7,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import click
 from pydantic import BaseModel
 
-from nearfar.flows.study import Cluster, Source, Study
+from nearfar.flows.study.model import Cluster, Source, Study
 from nearfar.storage.reading import Reading
 
 Decorator = Callable[[Any], Any]

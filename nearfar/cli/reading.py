@@ -14,7 +14,7 @@ from nearfar.errors import BadInput
 def methods(name: str | None, as_json: bool) -> None:
     """List the methods, or describe one with its parameters."""
     from nearfar.cli import printing
-    from nearfar.dr_tasks.registry import describe, find_method, method_names
+    from nearfar.dr_tasks.methods.registry import describe, find_method, method_names
 
     found = [describe(find_method(one)) for one in ([name] if name else method_names())]
     if as_json:
@@ -29,8 +29,8 @@ def methods(name: str | None, as_json: bool) -> None:
 def runs(store: str | None, as_json: bool) -> None:
     """List the stored runs."""
     from nearfar.cli import printing
-    from nearfar.storage.runs import all_runs
-    from nearfar.storage.store import Store
+    from nearfar.storage.core.runs import all_runs
+    from nearfar.storage.core.store import Store
 
     found = [record.summary() for record in all_runs(Store.open(store))]
     printing.document(found) if as_json else printing.runs(found)
@@ -57,7 +57,7 @@ def show(run: str, store: str | None, as_json: bool) -> None:
 def diff(before: str, after: str, store: str | None, as_json: bool) -> None:
     """Show what changed between two runs, and how far each map moved."""
     from nearfar.cli import printing
-    from nearfar.flows.differences import differences
+    from nearfar.flows.stored.diff import differences
     from nearfar.stored import open_store
 
     stored = open_store(store)
@@ -79,7 +79,7 @@ def diff(before: str, after: str, store: str | None, as_json: bool) -> None:
 def export(run: str, name: str | None, data: bool, output: Path, store: str | None, as_json: bool) -> None:
     """Write a map to a file. Tables carry ids and labels."""
     from nearfar.cli import printing
-    from nearfar.flows.exporting import export_data, export_map
+    from nearfar.flows.stored.export import export_data, export_map
     from nearfar.stored import open_store
 
     found = open_store(store).run(run)
@@ -120,10 +120,10 @@ def report(
     A study's name stands for all its runs.
     """
     from nearfar.cli import printing
-    from nearfar.report.html import save_page, write_report
-    from nearfar.report.summary import narrowed
-    from nearfar.storage.runs import find_runs
-    from nearfar.storage.store import Store
+    from nearfar.report.html.pages import save_page, write_report
+    from nearfar.report.text.summary import narrowed
+    from nearfar.storage.core.runs import find_runs
+    from nearfar.storage.core.store import Store
 
     opened = Store.open(store)
     records = find_runs(opened, runs or ("last",))
@@ -136,7 +136,7 @@ def report(
         page = write_report(opened, records[0])
     found: dict[str, object] = {"report": page}
     if figures:
-        from nearfar.report.paper import save_figures
+        from nearfar.report.drawing.paper import save_figures
 
         saved = save_figures(opened, records[0], figures)
         found["figures"] = list(map(str, saved)) if as_json else f"{len(saved)} files in {figures}"

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from nearfar.cli import options
-from nearfar.flows.study import Retention, parse_age, validated
+from nearfar.flows.study.model import Retention, parse_age, validated
 
 
 @click.group()
@@ -20,8 +20,8 @@ def store() -> None:
 def du(store: str | None, as_json: bool) -> None:
     """Show the size of each kind of artifact."""
     from nearfar.cli import printing
-    from nearfar.storage.store import Store
-    from nearfar.storage.upkeep import disk_usage
+    from nearfar.storage.core.store import Store
+    from nearfar.storage.core.upkeep import disk_usage
 
     kinds = disk_usage(Store.open(store))
     found = {"kinds": kinds, "bytes": sum(kind["bytes"] for kind in kinds.values())}
@@ -34,8 +34,8 @@ def du(store: str | None, as_json: bool) -> None:
 def verify(store: str | None, as_json: bool) -> int:
     """Read every chunk, name any that is missing or changed, and exit with 1 if there is one."""
     from nearfar.cli import printing
-    from nearfar.storage import upkeep
-    from nearfar.storage.store import Store
+    from nearfar.storage.core import upkeep
+    from nearfar.storage.core.store import Store
 
     checked, faults = upkeep.verify(Store.open(store))
     advice = (
@@ -64,8 +64,8 @@ def gc(store: str | None, distances: bool, dry_run: bool, as_json: bool, **limit
     With both limits, a run must be past both. It is safe beside a running flow.
     """
     from nearfar.cli import printing
-    from nearfar.storage.store import Store
-    from nearfar.storage.upkeep import collect
+    from nearfar.storage.core.store import Store
+    from nearfar.storage.core.upkeep import collect
 
     keep = validated(Retention, limits)
     age = parse_age(keep.older_than) if keep.older_than else None

@@ -5,11 +5,13 @@ from dataclasses import replace
 from functools import partial
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers import galleries, graphs, hierarchies, parts, sparse_files, texts
-from nearfar.storage.readers.annotated import is_annotated, stored_annotated
-from nearfar.storage.readers.arrays import is_idx, open_plain_array
-from nearfar.storage.readers.cells import SPREADSHEETS, decoded, read_grid, sheet_names
-from nearfar.storage.readers.features import Known
+from nearfar.storage.readers import parts, texts
+from nearfar.storage.readers.arrays import hierarchies, sparse_files
+from nearfar.storage.readers.arrays.annotated import is_annotated, stored_annotated
+from nearfar.storage.readers.arrays.arrays import is_idx, open_plain_array
+from nearfar.storage.readers.arrays.matlab import matlab_variables
+from nearfar.storage.readers.arrays.npz import npz_variables
+from nearfar.storage.readers.images import galleries
 from nearfar.storage.readers.inputs import (
     from_annotated,
     from_array,
@@ -20,9 +22,10 @@ from nearfar.storage.readers.inputs import (
 )
 from nearfar.storage.readers.items import Items
 from nearfar.storage.readers.locations import ZARR_MARKS, File
-from nearfar.storage.readers.matlab import matlab_variables
-from nearfar.storage.readers.npz import npz_variables
-from nearfar.storage.readers.table import TYPED_TABLES, read_table
+from nearfar.storage.readers.pairs import graphs
+from nearfar.storage.readers.tables.cells import SPREADSHEETS, decoded, read_grid, sheet_names
+from nearfar.storage.readers.tables.features import Known
+from nearfar.storage.readers.tables.table import TYPED_TABLES, read_table
 from nearfar.storage.reading import Reading
 
 HDF5 = (".h5", ".hdf5", ".hdf", ".he5", ".h5ad")

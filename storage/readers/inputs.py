@@ -7,18 +7,20 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers import edges, galleries, graphs, texts
-from nearfar.storage.readers.annotated import Annotated, with_cells
-from nearfar.storage.readers.arrays import array_items, in_memory
-from nearfar.storage.readers.cells import Grid
-from nearfar.storage.readers.features import Known, feature_items
+from nearfar.storage.readers import texts
+from nearfar.storage.readers.arrays.annotated import Annotated, with_cells
+from nearfar.storage.readers.arrays.arrays import array_items, in_memory
+from nearfar.storage.readers.arrays.variables import Variables, choose_variable, sides, with_vectors
+from nearfar.storage.readers.images import galleries
 from nearfar.storage.readers.items import SQUARE_KINDS, Items, as_text, listed
 from nearfar.storage.readers.locations import File
-from nearfar.storage.readers.matrices import matrix_from_array, matrix_from_table, spelling
-from nearfar.storage.readers.numbers import has_fractions, is_word
-from nearfar.storage.readers.table import Table, frame_table, grid_table
-from nearfar.storage.readers.triangles import matrix_table
-from nearfar.storage.readers.variables import Variables, choose_variable, sides, with_vectors
+from nearfar.storage.readers.pairs import edges, graphs
+from nearfar.storage.readers.pairs.matrices import matrix_from_array, matrix_from_table, spelling
+from nearfar.storage.readers.pairs.triangles import matrix_table
+from nearfar.storage.readers.tables.cells import Grid
+from nearfar.storage.readers.tables.features import Known, feature_items
+from nearfar.storage.readers.tables.numbers import has_fractions, is_word
+from nearfar.storage.readers.tables.table import Table, frame_table, grid_table
 from nearfar.storage.reading import Reading
 
 MATRICES = ("dissimilarity", "similarity")

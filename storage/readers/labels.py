@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers.arrays import is_idx, read_plain_array
-from nearfar.storage.readers.cells import read_grid
+from nearfar.storage.readers.arrays.arrays import is_idx, read_plain_array
 from nearfar.storage.readers.items import TEXT, Items, listed
 from nearfar.storage.readers.locations import File, printable
-from nearfar.storage.readers.numbers import is_number
-from nearfar.storage.readers.table import LABEL_NAMES, TYPED_TABLES, Table, grid_table, read_table
+from nearfar.storage.readers.tables.cells import read_grid
+from nearfar.storage.readers.tables.numbers import is_number
+from nearfar.storage.readers.tables.table import LABEL_NAMES, TYPED_TABLES, Table, grid_table, read_table
 
 
 def with_labels(items: Items, values: Any, source: str) -> Items:

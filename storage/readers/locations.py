@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from nearfar.errors import BadInput
-from nearfar.storage.files import S3_OPTIONS
+from nearfar.storage.core.files import S3_OPTIONS
 from nearfar.storage.readers.items import library
 
 WEB_TIMEOUT = 60  # seconds

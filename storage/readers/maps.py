@@ -6,12 +6,12 @@ import re
 import numpy as np
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers.arrays import read_plain_array
-from nearfar.storage.readers.features import id_column
+from nearfar.storage.readers.arrays.arrays import read_plain_array
 from nearfar.storage.readers.items import TEXT, listed
 from nearfar.storage.readers.labels import places_of
 from nearfar.storage.readers.locations import explained, require_file
-from nearfar.storage.readers.table import LABEL_NAMES, Table, read_table
+from nearfar.storage.readers.tables.features import id_column
+from nearfar.storage.readers.tables.table import LABEL_NAMES, Table, read_table
 
 
 def read_map(path: str | os.PathLike[str], ids: np.ndarray) -> np.ndarray:

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers import graphs
-from nearfar.storage.readers.annotated import annotated
-from nearfar.storage.readers.features import Known
+from nearfar.storage.readers.arrays.annotated import annotated
 from nearfar.storage.readers.inputs import from_annotated, from_array, from_table
 from nearfar.storage.readers.items import Items
-from nearfar.storage.readers.table import frame_table
+from nearfar.storage.readers.pairs import graphs
+from nearfar.storage.readers.tables.features import Known
+from nearfar.storage.readers.tables.table import frame_table
 from nearfar.storage.reading import Reading
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers.arrays import in_memory, open_plain_array
+from nearfar.storage.readers.arrays.arrays import in_memory, open_plain_array
 from nearfar.storage.readers.items import LazyRows, as_text, listed
 from nearfar.storage.readers.locations import File, explained
-from nearfar.storage.readers.table import TYPED_TABLES, Table, read_table
+from nearfar.storage.readers.tables.table import TYPED_TABLES, Table, read_table
 from nearfar.storage.reading import Reading
 
 PARTS = (".npy", *TYPED_TABLES, ".csv", ".tsv")

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nearfar.errors import BadInput, unknown
-from nearfar.storage.readers import named
-from nearfar.storage.readers.features import Known
+from nearfar.storage.datasets import named
+from nearfar.storage.datasets.generated import GENERATORS, generate
 from nearfar.storage.readers.formats import file_items, folder_items
-from nearfar.storage.readers.generated import GENERATORS, generate
 from nearfar.storage.readers.items import Items
 from nearfar.storage.readers.locations import File, absolute, explained, files_under, find_file, require_file
 from nearfar.storage.readers.objects import object_items
+from nearfar.storage.readers.tables.features import Known
 from nearfar.storage.reading import Reading
 
 

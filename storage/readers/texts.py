@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers.arrays import in_memory
-from nearfar.storage.readers.cells import decoded
-from nearfar.storage.readers.features import Known, described, dropped, id_column
+from nearfar.storage.readers.arrays.arrays import in_memory
 from nearfar.storage.readers.items import TEXT, Items, listed, row_ids
 from nearfar.storage.readers.locations import File, explained
-from nearfar.storage.readers.table import Table
+from nearfar.storage.readers.tables.cells import decoded
+from nearfar.storage.readers.tables.features import Known, described, dropped, id_column
+from nearfar.storage.readers.tables.table import Table
 from nearfar.storage.reading import Reading
 
 EXCERPT = 200  # characters

@@ -7,10 +7,10 @@ import pytest
 import yaml
 
 from nearfar import __version__
-from nearfar.flows.choices import wanted_maps
-from nearfar.flows.local_cluster import SETTINGS
-from nearfar.flows.prefect_server import NO_TELEMETRY
-from nearfar.flows.study import Study, load_study, validated
+from nearfar.flows.runtime.local_cluster import SETTINGS
+from nearfar.flows.runtime.prefect_server import NO_TELEMETRY
+from nearfar.flows.study.choices import wanted_maps
+from nearfar.flows.study.model import Study, load_study, validated
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 

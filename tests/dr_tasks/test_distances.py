@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from nearfar.dr_tasks.distances import METRICS, distances
+from nearfar.dr_tasks.spaces.distances import METRICS, distances
 
 
 def peer(a, b, metric):

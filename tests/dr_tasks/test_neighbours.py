@@ -8,10 +8,10 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import NearestNeighbors
 
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.graph import exact_graph, width_for
-from nearfar.dr_tasks.neighbours import approximate_graph
-from nearfar.dr_tasks.profile import profile_space
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.neighbours.graph import exact_graph, width_for
+from nearfar.dr_tasks.neighbours.search import approximate_graph
+from nearfar.dr_tasks.spaces.profile import profile_space
+from nearfar.dr_tasks.spaces.space import Space
 
 
 @given(items=st.integers(4, 300), k=st.integers(1, 40), seed=st.integers(0, 99))

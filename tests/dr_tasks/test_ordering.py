@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearfar.dr_tasks.ordering import _radix_sort, index_bits, nearest, pack, sort_keys
+from nearfar.dr_tasks.numerics.ordering import _radix_sort, index_bits, nearest, pack, sort_keys
 
 SHAPES = {
     "spread": lambda rng, count: rng.integers(0, 2**20, count) / 7,

@@ -6,8 +6,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import nearfar
-from nearfar.dr_tasks.registry import find_method, method_names
-from nearfar.dr_tasks.user_code import fingerprint, load_function
+from nearfar.dr_tasks.methods.registry import find_method, method_names
+from nearfar.dr_tasks.methods.user_code import fingerprint, load_function
 
 X = np.random.default_rng(0).normal(size=(20, 4))
 

@@ -10,8 +10,8 @@ from commands import NEARFAR, Started, until
 from distributed import Client, WorkerPlugin, get_worker
 
 import nearfar
-from nearfar.flows import joining
-from nearfar.flows.local_cluster import Size, local_cluster
+from nearfar.flows.runtime import client as joining
+from nearfar.flows.runtime.local_cluster import Size, local_cluster
 
 ONE_WORKER = Size(1, 1, 1, 2**32)
 
@@ -49,7 +49,9 @@ def test_a_lost_scheduler_ends_the_run_and_is_blamed_on_no_method(rows, cluster,
     words = ["compare", rows, "-mslow=slow:fit", "--store", tmp_path / "store", "--workers", 1]
     with Started([*NEARFAR, *words], {**os.environ, "PYTHONPATH": str(tmp_path)}) as driver:
         until(fitting.exists)
-        (scheduler,) = (one for one in driver.family() if "nearfar.flows.local_cluster" in one.cmdline())
+        (scheduler,) = (
+            one for one in driver.family() if "nearfar.flows.runtime.local_cluster" in one.cmdline()
+        )
         os.killpg(scheduler.pid, signal.SIGKILL)
         assert driver.process.wait(120) == 1
         printed = driver.printed()

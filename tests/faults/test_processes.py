@@ -13,9 +13,9 @@ from distributed import Client, WorkerPlugin
 from scipy.spatial.distance import cdist
 
 import nearfar
-from nearfar.flows.local_cluster import Size, local_cluster
-from nearfar.storage import upkeep
-from nearfar.storage.store import Store
+from nearfar.flows.runtime.local_cluster import Size, local_cluster
+from nearfar.storage.core import upkeep
+from nearfar.storage.core.store import Store
 
 
 def killer(folder):

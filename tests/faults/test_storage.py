@@ -11,7 +11,7 @@ from commands import nearfar as command
 from commands import nearfar_json, s3_environment
 
 import nearfar
-from nearfar.storage import upkeep
+from nearfar.storage.core import upkeep
 
 
 def rot(path):

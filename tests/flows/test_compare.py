@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 
 import nearfar
-from nearfar.flows.differences import differences
-from nearfar.storage import upkeep
+from nearfar.flows.stored.diff import differences
+from nearfar.storage.core import upkeep
 
 X, LABELS = (part[:300] for part in load_digits(return_X_y=True))
 
@@ -173,7 +173,7 @@ def test_gc_removes_only_what_no_kept_run_needs(compare):
 
 
 def test_blocked_fits_and_landmarks_on_workers_equal_those_in_one_process(compare, monkeypatch):
-    monkeypatch.setattr("nearfar.flows.plan.BLOCKED_FROM", 10)
+    monkeypatch.setattr("nearfar.flows.planning.plan.BLOCKED_FROM", 10)
     rows = load_digits().data[:700]
     for result in (
         run := compare(rows, ["pca", "mds", "som:form=batch", "isomap", "sammon:landmarks=99"])

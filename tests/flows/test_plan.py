@@ -1,10 +1,10 @@
 import numpy as np
 
-from nearfar.dr_tasks.space import Space
-from nearfar.flows.capacity import Capacity
-from nearfar.flows.choices import wanted_maps
-from nearfar.flows.plan import make_plan
-from nearfar.flows.study import Study
+from nearfar.dr_tasks.spaces.space import Space
+from nearfar.flows.planning.capacity import Capacity
+from nearfar.flows.planning.plan import make_plan
+from nearfar.flows.study.choices import wanted_maps
+from nearfar.flows.study.model import Study
 
 GB = 10**9
 

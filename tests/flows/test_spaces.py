@@ -11,11 +11,11 @@ from scipy.spatial.distance import pdist
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import StandardScaler
 
-from nearfar.dr_tasks.checks import Names
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.preprocess import fit_steps
+from nearfar.dr_tasks.spaces.checks import Names
+from nearfar.dr_tasks.spaces.preprocess import fit_steps
 from nearfar.errors import BadInput
-from nearfar.flows.replay import replay
+from nearfar.flows.stored.replay import replay
 
 X = np.random.default_rng(0).lognormal(size=(60, 5))
 

@@ -13,8 +13,8 @@ from sklearn.neighbors import NearestNeighbors
 
 import nearfar
 from nearfar.cli.computing import run as run_command
-from nearfar.storage import upkeep
-from nearfar.storage.readers.generated import generate, truth_of
+from nearfar.storage.core import upkeep
+from nearfar.storage.datasets.generated import generate, truth_of
 
 X = generate("clusters:n=60").rows
 
@@ -27,7 +27,7 @@ def compare(cluster, tmp_path):
 @pytest.fixture
 def batched(monkeypatch):
     monkeypatch.setattr("nearfar.flows.sources.BATCHED_FROM", 0)
-    monkeypatch.setattr("nearfar.flows.batches.MAPS_IN_BATCH", 2)
+    monkeypatch.setattr("nearfar.flows.sweeps.batches.MAPS_IN_BATCH", 2)
 
 
 @pytest.fixture
@@ -139,7 +139,7 @@ def test_a_parameter_may_be_any_python_object(compare):
 
 
 def test_a_report_that_fails_leaves_the_results_stored_and_printed(command, tmp_path, monkeypatch):
-    monkeypatch.setattr("nearfar.report.html.write_report", lambda store, record: 1 / 0)
+    monkeypatch.setattr("nearfar.report.html.pages.write_report", lambda store, record: 1 / 0)
     (tmp_path / "study.toml").write_text('sources=[{path="sphere:n=40"}]\nmethods=["pca"]')
     done, run = command(str(tmp_path / "study.toml"))
     assert (done.return_value, run.report, run.coordinates().shape) == (1, None, (40, 2))

@@ -1,8 +1,8 @@
 import pytest
 
-from nearfar.flows.choices import wanted_maps
-from nearfar.flows.study import Choice, Study, load_study, parse_age
-from nearfar.flows.variants import expanded, variants
+from nearfar.flows.study.choices import wanted_maps
+from nearfar.flows.study.model import Choice, Study, load_study, parse_age
+from nearfar.flows.study.variants import expanded, variants
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import nearfar
-from nearfar.dr_tasks.method import Shape
-from nearfar.dr_tasks.recipe import make_recipe
-from nearfar.dr_tasks.registry import find_method
-from nearfar.flows.ranges import USUAL, searched, within
-from nearfar.flows.study import Range
-from nearfar.flows.tuning import optimise
-from nearfar.storage import upkeep
-from nearfar.storage.readers.generated import generate
+from nearfar.dr_tasks.methods.method import Shape
+from nearfar.dr_tasks.methods.recipe import make_recipe
+from nearfar.dr_tasks.methods.registry import find_method
+from nearfar.flows.study.model import Range
+from nearfar.flows.sweeps.ranges import USUAL, searched, within
+from nearfar.flows.sweeps.tuning import optimise
+from nearfar.storage.core import upkeep
+from nearfar.storage.datasets.generated import generate
 
 X = generate("swiss-roll:n=90").rows
 
@@ -69,7 +69,7 @@ def test_each_method_has_the_same_budget_and_its_winner_is_scored_with_fresh_see
 
 
 def test_a_score_of_which_less_is_better_is_minimised_from_the_driver_too(compare, monkeypatch):
-    monkeypatch.setattr("nearfar.flows.batches.SMALL_ITEMS", 0)
+    monkeypatch.setattr("nearfar.flows.sweeps.batches.SMALL_ITEMS", 0)
     run = compare(
         X, {"method": "isomap", "tune": {"k": [5, 80, 500]}}, tuning={"trials": 6, "score": "stress"}
     )

@@ -9,9 +9,9 @@ from scipy import linalg, stats
 from scipy.spatial.distance import pdist
 from skimage.color import rgb2lab
 
-from nearfar.report import diagnostics, palette
-from nearfar.report.picture import picture, turn
-from nearfar.storage.runs import Result
+from nearfar.report.drawing import diagnostics, palette
+from nearfar.report.drawing.picture import picture, turn
+from nearfar.storage.core.runs import Result
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 VISIONS = {

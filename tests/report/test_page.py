@@ -8,9 +8,9 @@ import pytest
 from playwright.sync_api import expect
 from scipy.spatial.distance import cdist
 
-from nearfar.report import room
-from nearfar.report.html import save_page
-from nearfar.storage.bank import Bank
+from nearfar.report.html import room
+from nearfar.report.html.pages import save_page
+from nearfar.storage.core.bank import Bank
 
 HOSTILE = "</script><b>"
 COLOURED = """canvas => {

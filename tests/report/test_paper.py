@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from nearfar import BadInput
-from nearfar.report import figures, tables
-from nearfar.report.paper import save_figures
+from nearfar.report import figures
+from nearfar.report.drawing.paper import save_figures
+from nearfar.report.text import tables
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import nearfar
-from nearfar.report.study import study_section
-from nearfar.report.summary import narrowed
+from nearfar.report.text.study import study_section
+from nearfar.report.text.summary import narrowed
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nearfar.report import room, scores
-from nearfar.report.verdict import cautions, verdict
-from nearfar.storage.runs import Result, RunRecord, SourceRecord
+from nearfar.report.html import room
+from nearfar.report.text import scores
+from nearfar.report.text.verdict import cautions, verdict
+from nearfar.storage.core.runs import Result, RunRecord, SourceRecord
 
 
 def result(name, area, spearman=0.5, **fields):

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from commands import nearfar, nearfar_json
 
-from nearfar.report import room
-from nearfar.report.html import report_page
-from nearfar.report.provenance import study_file
-from nearfar.storage.store import Store
+from nearfar.report.html import room
+from nearfar.report.html.pages import report_page
+from nearfar.report.text.provenance import study_file
+from nearfar.storage.core.store import Store
 
 AGAIN = """
 import sys
-from nearfar.report.html import write_report
-from nearfar.storage.runs import find_run
-from nearfar.storage.store import Store
+from nearfar.report.html.pages import write_report
+from nearfar.storage.core.runs import find_run
+from nearfar.storage.core.store import Store
 store = Store.open(sys.argv[1])
 write_report(store, find_run(store, sys.argv[2]))
 print(*sys.modules)

@@ -14,7 +14,7 @@ from banks import bank_of, space_of, store_in
 from PIL import Image
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers import entries
+from nearfar.storage.readers.images import entries
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 12, 10), np.uint8)
 NAMES = [f"{kind}/img {at} <é&>.png" for kind in ("cats", "dogs") for at in (1, 2, 3, 9, 10, 11)]

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from nearfar.errors import BadInput, StoreError
-from nearfar.storage import chunks, lease
-from nearfar.storage.artifact import Damaged
-from nearfar.storage.store import Store, make_ref
+from nearfar.storage.core import chunks, lease
+from nearfar.storage.core.artifact import Damaged
+from nearfar.storage.core.store import Store, make_ref
 
 REF = make_ref("graphs", "a test")
 

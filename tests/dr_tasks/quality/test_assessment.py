@@ -14,7 +14,7 @@ import nearfar
 from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
 from nearfar.dr_tasks.quality.spearman import exact_spearman
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.spaces.space import Space
 
 
 def noisy_map(items=60, seed=0):

@@ -4,8 +4,8 @@ import pytest
 from manifolds import cloud, fitted
 from scipy.optimize import approx_fprime
 
-from nearfar.dr_tasks.reducers.networks import reconstruct
-from nearfar.dr_tasks.reducers.training import reconstruction_loss
+from nearfar.dr_tasks.reducers.models.networks import reconstruct
+from nearfar.dr_tasks.reducers.models.training import reconstruction_loss
 
 
 def error(fit, codes, x):

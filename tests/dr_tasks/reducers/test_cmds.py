@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from manifolds import cloud, fitted
 from scipy.spatial.distance import cdist
 
-from nearfar.dr_tasks.reducers import kernel_map
+from nearfar.dr_tasks.reducers.spectral import kernel_map
 
 
 @given(st.integers(4, 300), st.integers(2, 8))

@@ -9,10 +9,10 @@ from scipy.spatial.distance import pdist, squareform
 
 import nearfar
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.fitting import fit_map, place_items, shape_of
-from nearfar.dr_tasks.recipe import make_recipe
-from nearfar.dr_tasks.registry import BUILT_IN, find_method
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.methods.fitting import fit_map, place_items, shape_of
+from nearfar.dr_tasks.methods.recipe import make_recipe
+from nearfar.dr_tasks.methods.registry import BUILT_IN, find_method
+from nearfar.dr_tasks.spaces.space import Space
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 every_method = pytest.mark.parametrize("method", BUILT_IN)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import ortho_group
 
-from nearfar.dr_tasks.reducers import eigen
+from nearfar.dr_tasks.numerics import eigen
 
 
 @given(st.integers(4, 150), st.integers(1, 4), st.integers(1, 150), st.sampled_from([1e-24, 1, 1e24]))

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import dijkstra
 
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.graph import exact_graph
-from nearfar.dr_tasks.reducers.geodesic import joined_links, paths_from, paths_from_new
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.neighbours.graph import exact_graph
+from nearfar.dr_tasks.reducers.spectral.geodesic import joined_links, paths_from, paths_from_new
+from nearfar.dr_tasks.spaces.space import Space
 
 
 def links_of(x, k):

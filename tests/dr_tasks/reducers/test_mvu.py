@@ -5,7 +5,7 @@ from manifolds import cloud, fitted, spearman, swiss_roll
 from scipy.optimize import approx_fprime
 from sklearn.neighbors import kneighbors_graph
 
-from nearfar.dr_tasks.reducers.mvu import lagrangian
+from nearfar.dr_tasks.reducers.spectral.mvu import lagrangian
 
 
 @pytest.mark.parametrize("x", [swiss_roll(40)[0], cloud(30, 20)], ids=["roll", "cloud"])

@@ -13,18 +13,20 @@ from scipy.stats import entropy
 
 import nearfar
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.fitting import embed_space, fit_map, shape_of
-from nearfar.dr_tasks.graph import exact_graph
-from nearfar.dr_tasks.method import Shape
-from nearfar.dr_tasks.recipe import make_recipe
-from nearfar.dr_tasks.reducers import jse, multiscale, nerv, repulsion, sne, tsne, vector_math
-from nearfar.dr_tasks.reducers.affinities import affinities
-from nearfar.dr_tasks.reducers.annealing import all_scales, hold_rows, one_scale
-from nearfar.dr_tasks.reducers.attraction import links_in_order, sparse_affinities
-from nearfar.dr_tasks.reducers.sampled_pairs import hold_sample
-from nearfar.dr_tasks.reducers.tsne_sparse import grid_forces
-from nearfar.dr_tasks.registry import find_method
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.methods.fitting import embed_space, fit_map, shape_of
+from nearfar.dr_tasks.methods.method import Shape
+from nearfar.dr_tasks.methods.recipe import make_recipe
+from nearfar.dr_tasks.methods.registry import find_method
+from nearfar.dr_tasks.neighbours.graph import exact_graph
+from nearfar.dr_tasks.numerics import vector_math
+from nearfar.dr_tasks.reducers.sne import jse, multiscale, nerv, sne
+from nearfar.dr_tasks.reducers.sne.affinities import affinities
+from nearfar.dr_tasks.reducers.sne.annealing import all_scales, hold_rows, one_scale
+from nearfar.dr_tasks.reducers.stress.sampled_pairs import hold_sample
+from nearfar.dr_tasks.reducers.tsne import repulsion, tsne
+from nearfar.dr_tasks.reducers.tsne.attraction import links_in_order, sparse_affinities
+from nearfar.dr_tasks.reducers.tsne.sparse import grid_forces
+from nearfar.dr_tasks.spaces.space import Space
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -16,16 +16,16 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.fitting import fit_map, shape_of
-from nearfar.dr_tasks.graph import exact_graph
-from nearfar.dr_tasks.method import Fit
-from nearfar.dr_tasks.recipe import make_recipe
-from nearfar.dr_tasks.reducers import rankfit_partners
-from nearfar.dr_tasks.reducers.rankfit import RANKFIT
-from nearfar.dr_tasks.reducers.rankfit_forces import SHARPNESS, Softness, forces
-from nearfar.dr_tasks.reducers.rankfit_partners import Draw, all_partners, draw_columns, sampled_partners
-from nearfar.dr_tasks.reducers.rankfit_tree import build_tree, leaves_for, seen_from
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.methods.fitting import fit_map, shape_of
+from nearfar.dr_tasks.methods.method import Fit
+from nearfar.dr_tasks.methods.recipe import make_recipe
+from nearfar.dr_tasks.neighbours.graph import exact_graph
+from nearfar.dr_tasks.reducers.rankfit import partners as rankfit_partners
+from nearfar.dr_tasks.reducers.rankfit.forces import SHARPNESS, Softness, forces
+from nearfar.dr_tasks.reducers.rankfit.partners import Draw, all_partners, draw_columns, sampled_partners
+from nearfar.dr_tasks.reducers.rankfit.rankfit import RANKFIT
+from nearfar.dr_tasks.reducers.rankfit.tree import build_tree, leaves_for, seen_from
+from nearfar.dr_tasks.spaces.space import Space
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

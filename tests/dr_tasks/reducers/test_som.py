@@ -4,7 +4,8 @@ from manifolds import Bank, cloud, fitted, spearman
 from scipy.spatial.distance import cdist
 
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.reducers import som, som_grid, vectors
+from nearfar.dr_tasks.numerics import vectors
+from nearfar.dr_tasks.reducers.models import som, som_grid
 from nearfar.errors import BadInput
 
 FORMS = ["exact", "batch"]

@@ -7,7 +7,7 @@ from scipy.spatial import procrustes
 from sklearn.decomposition import KernelPCA
 from sklearn.manifold import Isomap, LocallyLinearEmbedding, SpectralEmbedding
 
-from nearfar.dr_tasks.reducers import sparse_eigen
+from nearfar.dr_tasks.numerics import sparse_eigen
 
 PEERS = {
     "kpca": lambda fit: KernelPCA(2, kernel="rbf", gamma=0.5 / fit.facts["width"] ** 2, random_state=0),

@@ -15,16 +15,16 @@ from textbook_losses import slope_along
 
 import nearfar
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.fitting import embed_space, fit_map, place_items, shape_of
-from nearfar.dr_tasks.recipe import make_recipe
-from nearfar.dr_tasks.reducers import cca, isotonic
-from nearfar.dr_tasks.reducers.mds import RAW_STRESS
-from nearfar.dr_tasks.reducers.pairs import strips, sum_pairs
-from nearfar.dr_tasks.reducers.sammon import SAMMON_STRESS
-from nearfar.dr_tasks.reducers.sstress import SQUARED_STRESS
-from nearfar.dr_tasks.reducers.stress import hold_distances
-from nearfar.dr_tasks.registry import find_method
-from nearfar.dr_tasks.space import Space
+from nearfar.dr_tasks.methods.fitting import embed_space, fit_map, place_items, shape_of
+from nearfar.dr_tasks.methods.recipe import make_recipe
+from nearfar.dr_tasks.methods.registry import find_method
+from nearfar.dr_tasks.reducers.stress import cca, isotonic
+from nearfar.dr_tasks.reducers.stress.mds import RAW_STRESS
+from nearfar.dr_tasks.reducers.stress.pairs import strips, sum_pairs
+from nearfar.dr_tasks.reducers.stress.sammon import SAMMON_STRESS
+from nearfar.dr_tasks.reducers.stress.sstress import SQUARED_STRESS
+from nearfar.dr_tasks.reducers.stress.stress import hold_distances
+from nearfar.dr_tasks.spaces.space import Space
 
 
 def kruskal(delta, d, w, ties="primary"):
@@ -168,7 +168,7 @@ def test_a_new_item_of_a_flat_bank_is_placed_at_its_true_distances(method):
 def test_a_fresh_process_loads_the_kernel_from_the_cache():
     embed_space(Space(cloud(10)), "mds")
     script = (
-        "import nearfar, numpy; from nearfar.dr_tasks.reducers.mds import RAW_STRESS as s;"
+        "import nearfar, numpy; from nearfar.dr_tasks.reducers.stress.mds import RAW_STRESS as s;"
         "nearfar.embed(numpy.eye(5), 'mds');"
         "stats = s.kernel.__wrapped__.stats; assert stats.cache_hits and not stats.cache_misses"
     )

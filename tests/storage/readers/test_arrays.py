@@ -16,8 +16,8 @@ from sklearn.datasets import dump_svmlight_file
 from sources import read, rows_of, said, saved
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers.features import Known
 from nearfar.storage.readers.items import LazyRows
+from nearfar.storage.readers.tables.features import Known
 
 X = np.random.default_rng(0).integers(1, 9, (12, 5)) * (np.arange(60).reshape(12, 5) % 3 > 0) / 2
 Y = np.arange(12) % 3

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nearfar.storage.readers.classic_tables import SPECIES
-from nearfar.storage.readers.named import NAMED, fetch
+from nearfar.storage.datasets.classic_tables import SPECIES
+from nearfar.storage.datasets.named import NAMED, fetch
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@ import pytest
 from scipy import integrate, stats
 from scipy.spatial.distance import pdist
 
-from nearfar.storage.readers.generated import GENERATORS, generate, truth_of
+from nearfar.storage.datasets.generated import GENERATORS, generate, truth_of
 
 
 @pytest.mark.parametrize("name", GENERATORS)

@@ -8,8 +8,8 @@ from scipy.spatial.distance import pdist, squareform
 from sources import read, said, saved
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers.features import Known
-from nearfar.storage.readers.matrices import read_weights
+from nearfar.storage.readers.pairs.matrices import read_weights
+from nearfar.storage.readers.tables.features import Known
 
 WORDS = ["Oslo", "Rome", "Bern", "Kyiv", "Riga", "Faro", "Linz", "Cork", "Nice"]
 NUMBERS = ["434", "445", "465", "472", "490", "504", "537", "555", "584"]

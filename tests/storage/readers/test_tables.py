@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from sources import read, said, saved
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers.cells import MOST_COLUMNS
-from nearfar.storage.readers.features import Known
-from nearfar.storage.readers.numbers import readings
+from nearfar.storage.readers.tables.cells import MOST_COLUMNS
+from nearfar.storage.readers.tables.features import Known
+from nearfar.storage.readers.tables.numbers import readings
 
 CLEAN = """name,mass,length,change,kind
 Zoë,1200.5,3,-0.25,cat

@@ -6,7 +6,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sources import read, rows_of, said, saved
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers.features import Known
+from nearfar.storage.readers.tables.features import Known
 
 TEXTS = [
     "The cat, the hat; a CAT.",

@@ -1,0 +1,1 @@
+"""The record of a method, the registry, recipes, and users' own code."""

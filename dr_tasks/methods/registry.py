@@ -1,0 +1,84 @@
+"""Every method by name. A module is imported when its method is first asked for."""
+
+from collections.abc import Callable
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import Any
+
+from nearfar.dr_tasks.methods.method import Method
+from nearfar.dr_tasks.methods.own import own_method
+from nearfar.dr_tasks.methods.user_code import load_function
+from nearfar.errors import unknown
+
+ENTRY_POINTS = "nearfar.methods"
+
+# The file in reducers/, and the record in it.
+BUILT_IN = {
+    "pca": "spectral.pca:PCA",
+    "cmds": "spectral.cmds:CMDS",
+    "mds": "stress.mds:MDS",
+    "sstress": "stress.sstress:SSTRESS",
+    "nmds": "stress.nmds:NMDS",
+    "sammon": "stress.sammon:SAMMON",
+    "cca": "stress.cca:CCA",
+    "som": "models.som:SOM",
+    "principal-curve": "models.principal_curve:PRINCIPAL_CURVE",
+    "autoencoder": "models.autoencoder:AUTOENCODER",
+    "deep-autoencoder": "models.deep_autoencoder:DEEP_AUTOENCODER",
+    "kpca": "spectral.kpca:KPCA",
+    "isomap": "spectral.isomap:ISOMAP",
+    "lle": "spectral.lle:LLE",
+    "eigenmaps": "spectral.eigenmaps:EIGENMAPS",
+    "mvu": "spectral.mvu:MVU",
+    "sne": "sne.sne:SNE",
+    "tsne": "tsne.tsne:TSNE",
+    "nerv": "sne.nerv:NERV",
+    "jse": "sne.jse:JSE",
+    "ms-sne": "sne.multiscale:MS_SNE",
+    "ms-jse": "sne.multiscale:MS_JSE",
+    "rankfit": "rankfit.rankfit:RANKFIT",
+    "umap": "umap:UMAP",
+    "random": "random:RANDOM",
+}
+
+
+def method_names() -> list[str]:
+    return [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names - BUILT_IN.keys())]
+
+
+def find_method(name: str | Callable[..., Any]) -> Method:
+    """A built-in method, one that a package adds, or the user's function: itself, or `module:function`."""
+    if isinstance(name, str) and name.lower() in BUILT_IN:
+        module, record = BUILT_IN[name.lower()].split(":")
+        return getattr(import_module(f"nearfar.dr_tasks.reducers.{module}"), record)
+    if callable(name):
+        return own_method(getattr(name, "__name__", "own"), name)
+    if ":" in str(name):
+        return own_method(name, load_function(name))
+    for entry in entry_points(group=ENTRY_POINTS):
+        if entry.name.lower() == str(name).lower():
+            return own_method(entry.name, load_function(entry.value))
+    raise unknown("method", str(name), method_names())
+
+
+def describe(method: Method) -> dict[str, Any]:
+    """A method's record as JSON."""
+    forms = [{"name": form.name, "up_to": form.up_to} for form in method.forms]
+    first = method.forms[0]
+    return {
+        "name": method.name,
+        "summary": method.summary,
+        "params": {
+            name: {
+                "default": None if field.is_required() else field.default,
+                "description": field.description,
+            }
+            for name, field in method.params.model_fields.items()
+        },
+        "forms": forms + [{"name": "landmarks", "up_to": None}] * bool(method.forms[-1].up_to),
+        "needs": [
+            *first.needs,
+            *["graph"] * bool(first.neighbours and first.neighbours(method.params.model_construct())),
+        ],
+        "max_dims": method.max_dims,
+    }

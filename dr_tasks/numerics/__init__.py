@@ -1,0 +1,1 @@
+"""Numerical parts that belong to no one method."""

@@ -1,0 +1,1 @@
+"""rankfit, which maximises the area under R_NX."""

@@ -1,0 +1,144 @@
+"""How rankfit moves: its start, its schedule, and Adam in units of each item's own spacing."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nearfar.dr_tasks.executor import Executor, row_blocks, single_blas
+from nearfar.dr_tasks.numerics.vector_math import f32
+from nearfar.dr_tasks.reducers.rankfit.forces import Softness, forces
+from nearfar.dr_tasks.reducers.rankfit.partners import Draw, Partners, draw_columns
+from nearfar.dr_tasks.reducers.rankfit.tree import build_tree, leaves_for
+
+START_POWER, START_ROUNDS, SPARE_AXES = 1.2, 20, 5
+# Ranks have no scale, so a stray item would drift off for ever. This is in radii that hold 95%.
+BOUND = 1.5
+# The resolution of the map, as a share of the spacing that evenly spread items would have.
+FLOOR = 0.05
+SPACING_RANK, WIDEST_SPACING = 5, 2  # the latter in median spacings
+MOMENTUM, SQUARES_MOMENTUM = 0.9, 0.99
+# The sampled form.
+OPENING, DRAWN_PER_OCTAVE = 2.0, 4
+# Partners past the range of K keep this share of their weight, so the large scales are not left to chance.
+OUTSIDE = 0.02
+LEAST_BLOCK, MOST_BLOCKS = 64, 16  # leaves; each block returns a gradient as long as the map
+
+
+class Knot(NamedTuple):
+    """The schedule at one moment. `Softness` explains the rest."""
+
+    at: float  # the share of the steps
+    log_blur: float  # log(1 + blur)
+    width: float
+    reach: float
+    balance: float
+    rate: float  # in spacings
+
+
+def schedule(items: int, polishing: bool) -> list[Knot]:
+    """The large scales come first, under a pull that reaches far. The loss ends as the area itself."""
+    fine = [
+        Knot(0.0 if polishing else 0.6, 0, 0.85, 1.4, 0.5, 0.8),
+        Knot(0.5 if polishing else 0.8, 0, 0.3, 1.0, 0.5, 0.4),
+        Knot(1.0, 0, 0.11, 0.0, 0.5, 0.0),
+    ]
+    coarse = [Knot(0.0, np.log1p(items / 15), 0.85, 2.2, 0, 0.6), Knot(0.59, np.log(2), 0.85, 1.4, 0, 0.6)]
+    return fine if polishing else coarse + fine
+
+
+def spectral_start(partners: Partners, dims: int, rng: np.random.Generator) -> np.ndarray:
+    """The slowest modes of a walk that takes each partner, or is taken by it, with a weight of
+    rank^-START_POWER. It holds clusters together, and the far partners set them in their places."""
+    items, width = partners.indices.shape
+    weights = np.tile(partners.counts / (partners.ranks + 1) ** START_POWER, items)
+    starts = np.arange(items + 1, dtype=np.int32 if items * width < 2**31 else np.int64) * width
+    links = sparse.csr_array((weights, partners.indices.view(np.int32).ravel(), starts), (items, items))
+    roots = np.sqrt(links.sum(axis=0) + links.sum(axis=1))[:, None]
+    steady = roots / np.linalg.norm(roots)
+
+    def walk(modes: np.ndarray) -> np.ndarray:
+        scaled = modes / roots
+        return modes + (links @ scaled + links.T @ scaled) / roots
+
+    with single_blas():
+        modes = rng.standard_normal((items, min(dims + SPARE_AXES, items - 1)), f32)
+        for _ in range(START_ROUNDS):
+            modes = walk(modes)
+            modes = np.linalg.qr(modes - steady @ (steady.T @ modes))[0]
+        return modes @ np.linalg.eigh(modes.T @ walk(modes))[1][:, : -dims - 1 : -1] / roots
+
+
+def bounded(axes: np.ndarray) -> np.ndarray:
+    """(dims, items), centred, with 95% of the items within 1 and the others within BOUND."""
+    axes = axes - axes.mean(axis=1, keepdims=True)
+    radii = np.sqrt(np.square(axes).sum(axis=0))
+    at = int(0.95 * (len(radii) - 1))
+    return axes / np.maximum(radii / BOUND, np.partition(radii, at)[at])
+
+
+def descend(
+    partners: Partners,
+    start: np.ndarray,
+    knots: list[Knot],
+    steps: int,
+    k_range: tuple[int, int],
+    sampled: bool,
+    rng: np.random.Generator,
+    executor: Executor,
+) -> Iterator[np.ndarray]:
+    """The map, (items, dims), after each step."""
+    items, dims = start.shape
+    axes = bounded(np.ascontiguousarray(start.T)).astype(f32)
+    mean, square = np.zeros_like(axes), np.zeros(items, f32)
+    order, leaves = np.arange(items, dtype=np.uint32), leaves_for(items)
+    blocks = row_blocks(leaves, max(LEAST_BLOCK, leaves // MOST_BLOCKS))
+    y, spacings = np.zeros((items, max(dims, 2)), f32), np.empty(items, f32)
+    table = np.array(knots).T
+    plan = [np.interp(np.arange(steps) / steps, table[0], column) for column in table]
+    for step, knot in enumerate(map(Knot._make, zip(*plan, strict=True)), 1):
+        for axis in range(dims):
+            y[:, axis] = axes[axis]
+        tree = build_tree(y, order, OPENING * sampled, rng)
+        soft = _softness(knot, items, dims, k_range[0], rng)
+        draw = _draw(partners, soft.blur, k_range, sampled, rng)
+        parts = list(executor.map(_forces, blocks, leaves, y, tree, partners.indices, draw, soft))
+        spacings[order] = np.concatenate([part for _, part in parts])
+        np.minimum(spacings, WIDEST_SPACING * np.partition(spacings, items // 2)[items // 2], out=spacings)
+        gradient = np.ascontiguousarray(np.add.reduce([part for part, _ in parts]).T[:dims]) * spacings
+        mean += (1 - MOMENTUM) * (gradient - mean)
+        square += (1 - SQUARES_MOMENTUM) * (np.square(gradient).mean(axis=0) - square)
+        strides = f32(knot.rate) * spacings / np.sqrt(square / (1 - SQUARES_MOMENTUM**step) + 1e-30)
+        axes = bounded(axes - strides * mean)
+        yield axes.T
+
+
+def _forces(block: slice, leaves: int, *shared: Any) -> tuple[np.ndarray, np.ndarray]:
+    return forces(leaves + block.start, leaves + block.stop, *shared)
+
+
+def _softness(knot: Knot, items: int, dims: int, k_min: int, rng: np.random.Generator) -> Softness:
+    blur = np.expm1(knot.log_blur)
+    floor = FLOOR**2 * ((1 + blur) / items) ** (2 / dims)
+    # The balance is for the first few ranks, and would be all that acts on them below k_min.
+    balance = knot.balance * (k_min == 1)
+    spacing_rank = min(SPACING_RANK + blur + k_min // 4, 1 + items / 4)
+    return Softness(
+        *np.array([knot.width, rng.random(), floor, blur, knot.reach, balance, spacing_rank], f32)
+    )
+
+
+def _draw(
+    partners: Partners, blur: float, k_range: tuple[int, int], sampled: bool, rng: np.random.Generator
+) -> Draw:
+    items, width = partners.indices.shape
+    columns, sizes = np.arange(width), np.ones(width)
+    if sampled:
+        columns, sizes = draw_columns(partners.ranks + blur, DRAWN_PER_OCTAVE, rng)
+    # Below k_min the order does not matter: a partner need only come within it.
+    ranks = np.maximum(partners.ranks[columns], k_range[0])
+    # R_NX divides by N - 1 - K. Near N that would leave a few pairs in charge.
+    weights = sizes * partners.counts[columns] / np.maximum(1 - ranks / items, 0.25)
+    weights *= np.where(ranks <= k_range[1] + blur, 1, OUTSIDE)
+    return Draw(columns.astype(np.uint32), ranks.astype(f32), weights.astype(f32))

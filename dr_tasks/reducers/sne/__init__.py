@@ -1,0 +1,1 @@
+"""Methods that compare two softmax distributions of neighbours."""

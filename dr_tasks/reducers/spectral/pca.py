@@ -1,0 +1,116 @@
+"""Principal component analysis (Pearson, 1901; Hotelling, 1933).
+
+The map is the projection of the centred vectors on the leading eigenvectors of their covariance.
+The loss is the mean squared distance from a vector to its projection.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearfar.dr_tasks.executor import Executor
+from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Params, Problem, Shape
+from nearfar.dr_tasks.numerics import eigen
+from nearfar.dr_tasks.numerics.vectors import (
+    Centred,
+    combine,
+    gram_matrix,
+    mean_vector,
+    stays_sparse,
+    total,
+    vector_blocks,
+)
+from nearfar.dr_tasks.spaces.space import Space
+
+# An iterative solve takes about so many passes, and reading a value costs about so many flops.
+PASSES, READING_FLOPS = 12, 100
+LARGEST_MATRIX = 4096
+
+
+def principal_components(
+    space: Space, dims: int, executor: Executor, tolerance: float = eigen.TOLERANCE
+) -> Fit:
+    """The model holds `mean` (features) and `axes` (features, dims)."""
+    mean, blocks = mean_vector(space, executor), vector_blocks(space, executor, 2 * dims)
+    solver = _cheapest_solver(space, dims, len(blocks), executor.block_bytes)
+    if solver == "covariance":
+        spectrum = eigen.leading_of(total(_scatter, blocks, executor, space, mean), dims)
+    elif solver == "gram":
+        spectrum = eigen.leading_of(gram_matrix(space, mean, executor), dims)
+    else:
+        spectrum = eigen.leading(
+            lambda axes: total(_scatter_times, blocks, executor, space, mean, axes),
+            len(mean),
+            dims,
+            tolerance,
+        )
+    spectrum = eigen.significant(spectrum, dims)
+    if solver == "gram":
+        weights = spectrum.vectors * eigen.inverse(np.sqrt(spectrum.values))
+        spectrum = replace(spectrum, vectors=combine(space, mean, weights.T, executor).T)
+
+    parts, squares = zip(*executor.map(_projected, blocks, space, mean, spectrum.vectors), strict=True)
+    coordinates, scatter = np.concatenate(parts), sum(squares)
+    signs = eigen.signs(coordinates)
+    return Fit(
+        coordinates * signs,
+        loss=max(float(scatter - spectrum.values.sum()), 0.0) / space.items,
+        model={"mean": mean, "axes": spectrum.vectors * signs},
+        facts={"solver": solver, "explained_variance": (spectrum.values / (scatter or 1)).tolist()},
+        warnings=spectrum.warnings,
+    )
+
+
+def _cheapest_solver(space: Space, dims: int, blocks: int, block_bytes: int) -> str:
+    items, features = space.rows.shape
+    flops = {"iterative": _iterative_flops(dims)}
+    if items <= LARGEST_MATRIX:
+        flops["gram"] = 2 * items + READING_FLOPS * blocks // 2
+    if features <= LARGEST_MATRIX and 32 * features**2 <= block_bytes and not stays_sparse(space):
+        flops["covariance"] = features
+    return min(flops, key=flops.__getitem__)
+
+
+def _iterative_flops(dims: int) -> int:
+    """For each value of the bank."""
+    return PASSES * (4 * (dims + eigen.SPARE_VECTORS) + READING_FLOPS)
+
+
+def _scatter(block: slice, space: Space, mean: np.ndarray) -> np.ndarray:
+    centred = Centred(space.rows[block], space.metric, mean).dense()
+    return centred.T @ centred
+
+
+def _scatter_times(block: slice, space: Space, mean: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    centred = Centred(space.rows[block], space.metric, mean)
+    return centred.combined(centred.times(axes).T).T
+
+
+def _projected(block: slice, space: Space, mean: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, float]:
+    centred = Centred(space.rows[block], space.metric, mean)
+    return centred.times(axes), centred.squares().sum()
+
+
+def place(fitted: Fitted, rows: Any) -> np.ndarray:
+    model = fitted.fit.model
+    return Centred(rows, fitted.space.metric, model["mean"]).times(model["axes"])
+
+
+def memory(shape: Shape, params: Params) -> int:
+    features = shape.features or 0
+    side = min(shape.items, features, _iterative_flops(shape.dims), LARGEST_MATRIX)
+    return 24 * shape.items * shape.dims + 32 * side**2 + eigen.solver_bytes(features or 1, shape.dims)
+
+
+def _fit(problem: Problem[Params]) -> Fit:
+    return principal_components(problem.space, problem.dims, problem.executor)
+
+
+PCA = Method(
+    "pca",
+    "Principal components: the linear projection that keeps the most variance",
+    Params,
+    (Form("exact", _fit, place, memory, needs=("rows",), blocked=True),),
+    seeded=False,
+)

@@ -1,0 +1,1 @@
+"""t-SNE, dense and sparse."""

@@ -1,0 +1,1 @@
+"""What a study will cost: the plan, the capacity and the dry run."""

@@ -1,0 +1,1 @@
+"""A run's record: its results, its conclusion, and what Prefect shows."""

@@ -1,0 +1,1 @@
+"""Prefect's server, the Dask cluster and client, the executor, and progress."""

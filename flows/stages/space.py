@@ -1,0 +1,168 @@
+"""From a source to a bank, and from a bank to a space."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nearfar.dr_tasks.encoders.encoder import PIXELS, Encoder, find_encoder
+from nearfar.dr_tasks.executor import Executor, Threads
+from nearfar.dr_tasks.spaces import preprocess
+from nearfar.dr_tasks.spaces.checks import Names, check_count, check_rows, check_values
+from nearfar.dr_tasks.spaces.dissimilarities import (
+    graph_space,
+    matrix_space,
+    pair_weights,
+    similarity_ceiling,
+)
+from nearfar.dr_tasks.spaces.distances import Rows, dense
+from nearfar.dr_tasks.spaces.space import Space
+from nearfar.errors import BadInput
+from nearfar.flows.stages.encoding import encoded, written
+from nearfar.flows.study.space_options import SpaceOptions
+from nearfar.storage.core.bank import Bank
+from nearfar.storage.core.draft import Draft
+from nearfar.storage.core.segments import IndexedRows, digest
+from nearfar.storage.core.spaces import StoredSpace
+from nearfar.storage.core.store import Store, make_ref
+from nearfar.storage.ingest.framing import Need
+from nearfar.storage.ingest.source import Request, ingest
+from nearfar.storage.readers.items import SQUARE_KINDS
+from nearfar.storage.reading import Reading
+
+VERSION = 1
+TEXT_KINDS = ("text", "counts")
+PHOTO_WARNING = (
+    "Raw pixels mostly sort photos by brightness and colour. "
+    "To map what they show, add: --encoder timm/resnet18.a1_in1k --metric cosine"
+)
+
+
+def make_bank(
+    reading: Reading,
+    options: SpaceOptions,
+    store: Store,
+    executor: Executor,
+    seed: int = 0,
+    data: Any = None,
+    labels: Any = None,
+    like: Bank | None = None,
+) -> tuple[Bank, bool]:
+    """The bank, and whether it was reused. `like` is the bank of a map on which its items will be placed."""
+    if options.metric == "precomputed" and reading.input == "features":
+        reading = reading.model_copy(update={"input": "dissimilarity"})
+    encoder = None if like else find_encoder(options.encoder)
+    need = Need(*encoder.resize) if encoder and encoder.resize else None
+    return ingest(Request(reading, seed, data, labels, like, need), store, Threads().map, executor.map)
+
+
+def make_space(
+    bank: Bank, options: SpaceOptions, store: Store, executor: Executor
+) -> tuple[StoredSpace, bool]:
+    check_count(bank.items)
+    encoder, metric = find_encoder(options.encoder), _metric(bank, options)
+    steps = ["tfidf"] * (bank.kind in TEXT_KINDS) + options.preprocess
+    weights = _weights(options.weights, bank)
+    made = [bank.content, encoder and encoder.identity, steps, VERSION, preprocess.VERSION]
+    ref = make_ref("spaces", [made, metric, None if weights is None else digest(weights)])
+
+    def build(draft: Draft) -> dict[str, Any]:
+        making = _Making(draft, bank, store, executor, make_ref("rows", made))
+        if bank.kind in SQUARE_KINDS:
+            space, kept, attrs = making.from_pairs()
+        else:
+            space, kept, attrs = making.from_rows(encoder, steps, metric)
+        if weights is not None:
+            space = replace(space, weights=pair_weights(weights[kept][:, kept], space, Names(bank.ids[kept])))
+        if space.weights is not None:
+            draft.write("weights", space.weights, ("item", "other"))
+        if len(kept) < bank.items:
+            draft.write("kept", kept, ("item",))
+        return {"items": space.items, "features": space.features, "metric": metric, "steps": steps} | attrs
+
+    artifact, reused = store.obtain(ref, build)
+    return StoredSpace(artifact), reused
+
+
+def open_space(stored: StoredSpace) -> Space:
+    weights = stored.artifact.array("weights") if "weights" in stored.artifact else None
+    return Space(stored.rows, stored.metric, weights, stored.artifact.attrs.get("unreachable") or np.inf)
+
+
+def _metric(bank: Bank, options: SpaceOptions) -> str:
+    if bank.kind not in SQUARE_KINDS:
+        if options.metric == "precomputed":
+            raise BadInput(f"The metric precomputed needs dissimilarities, and the source holds {bank.kind}.")
+        return options.metric or ("cosine" if bank.kind in TEXT_KINDS else "euclidean")
+    given = {
+        "metric": options.metric not in (None, "precomputed"),
+        "preprocess": options.preprocess,
+        "encoder": options.encoder != PIXELS,
+    }
+    for name in filter(given.get, given):
+        raise BadInput(f"--{name} needs features, and a {bank.kind} source has none.")
+    return "path" if bank.kind == "graph" else "precomputed"
+
+
+def _weights(path: str | None, bank: Bank) -> np.ndarray | None:
+    if path is None:
+        return None
+    from nearfar.storage.readers.pairs.matrices import read_weights
+
+    return read_weights(path, bank.ids)
+
+
+@dataclass(frozen=True)
+class _Making:
+    draft: Draft
+    bank: Bank
+    store: Store
+    executor: Executor
+    key: str  # of its rows, which the metric does not change
+
+    def from_rows(
+        self, encoder: Encoder | None, steps: Sequence[str], metric: str
+    ) -> tuple[Space, Any, dict]:
+        bank, executor = self.bank, self.executor
+        index = encoded(bank, encoder, self.store, executor) if encoder else bank.index
+        rows: Rows = IndexedRows.over(self.store, index) if encoder else bank.rows
+        names = Names(bank.ids, None if encoder else bank.feature_names)
+        if steps:
+            check_values(rows, "euclidean", executor, names)
+        stepped, remarks = preprocess.fit_steps(rows, steps, executor, names)
+        kept = np.arange(bank.items) if stepped.kept is None else stepped.kept
+        check_rows(stepped, metric, executor, replace(names, ids=bank.ids[kept]))
+        is_view = not stepped.changes_values and (encoder or bank.artifact.files.url == self.store.files.url)
+        (index.take(kept) if is_view else written(stepped, self.key, self.store, executor)).write(self.draft)
+        for at, (_, state) in enumerate(stepped.steps):
+            for name, values in state.items():
+                self.draft.write(f"steps/{at}/{name}", values, ("feature",))
+        if names.features is not None:
+            self.draft.write("feature_names", np.array(names.features), ("feature",))
+        notes = [f"The features are the {stepped.shape[1]} of the encoder {encoder.name}."] if encoder else []
+        notes += ["Word counts were weighted by TF-IDF."] * ("tfidf" in steps)
+        attrs = {
+            "kind": bank.kind,
+            "encoder": encoder.name if encoder else PIXELS,
+            "encoder_identity": encoder and encoder.identity,
+            "image_shape": None if encoder else bank.image_shape,
+            "warnings": [PHOTO_WARNING] * (bank.artifact.attrs["photos"] and not encoder) + remarks.warnings,
+            "notes": notes + remarks.notes,
+        }
+        return Space(stepped, metric), kept, attrs
+
+    def from_pairs(self) -> tuple[Space, np.ndarray, dict]:
+        bank, attrs = self.bank, dict[str, Any](kind=self.bank.kind, image_shape=None, notes=[])
+        if bank.kind == "graph":
+            space, attrs["warnings"] = graph_space(bank.rows[:].astype(np.float64))
+            attrs["unreachable"] = space.unreachable if np.isfinite(space.unreachable) else None
+            attrs["notes"].append("Distances are the lengths of shortest paths.")
+        else:
+            matrix = dense(bank.rows[:])
+            ceiling = attrs["ceiling"] = similarity_ceiling(matrix) if bank.kind == "similarity" else None
+            space, attrs["warnings"] = matrix_space(matrix, Names(bank.ids, bank.ids), ceiling)
+            attrs["notes"] += [f"A similarity s became the dissimilarity {ceiling:g} - s."] if ceiling else []
+        written(space.rows, self.key, self.store, Threads()).write(self.draft)
+        self.draft.write("ids", bank.ids, ("item",))
+        return space, np.arange(bank.items), attrs

@@ -1,0 +1,1 @@
+"""What was asked: the study, its variants and its choices of methods."""

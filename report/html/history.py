@@ -1,0 +1,77 @@
+"""The same source's results across several runs."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import pairwise
+from typing import Any
+
+from nearfar.report.text.scores import AREA, Score, ranked, scores_of
+from nearfar.storage.core.runs import Result, RunRecord, SourceRecord
+
+Entry = tuple[RunRecord, Result]
+ROWS = 600  # of a source's table
+
+
+@dataclass(frozen=True)
+class History:
+    source: str
+    entries: dict[str, list[Entry]]  # by the result's name, oldest first
+    scores: list[Score]
+    changes: list[str]  # of the data, from one run to the next
+
+    @property
+    def results(self) -> list[Result]:
+        return [result for entries in self.entries.values() for _, result in entries]
+
+    @property
+    def rows(self) -> list[Entry]:
+        """For the table: newest first, each run's best first, as many as it has room for."""
+        entries = [entry for own in self.entries.values() for entry in own]
+        return sorted(entries, key=lambda e: (utc(e[0].started), AREA.merit(e[1])), reverse=True)[:ROWS]
+
+    @property
+    def series(self) -> list[dict[str, Any]]:
+        """One line for each map. A run in which it failed leaves a gap."""
+        return [
+            {
+                "name": name,
+                "runs": [record.run for record, _ in entries],
+                "times": [utc(record.started).replace(tzinfo=None).isoformat() for record, _ in entries],
+                "scores": {score.key: _points(score.key, entries) for score in self.scores},
+            }
+            for name, entries in self.entries.items()
+        ]
+
+
+def utc(moment: str) -> datetime:
+    return datetime.fromisoformat(moment).astimezone(UTC)
+
+
+def histories(records: list[RunRecord]) -> list[History]:
+    """Sources are matched by name. `records` are oldest first."""
+    visits: dict[str, list[tuple[RunRecord, SourceRecord]]] = {}
+    for record in records:
+        for source in record.sources:
+            visits.setdefault(source.name, []).append((record, source))
+    return [_history(name, own) for name, own in visits.items()]
+
+
+def _history(name: str, visits: list[tuple[RunRecord, SourceRecord]]) -> History:
+    entries: dict[str, list[Entry]] = {}
+    for record, source in reversed(visits):  # so that the newest ranking orders the maps
+        for result in ranked(record, source):
+            entries.setdefault(result.name, []).insert(0, (record, result))
+    changed = [record.run for (_, old), (record, new) in pairwise(visits) if new.space != old.space]
+    runs = ", ".join(changed) if len(changed) <= 3 else f"{len(changed)} runs, most lately {changed[-1]}"
+    change = f"The items, their preprocessing or the metric changed in {runs}. That alone can move a score."
+    scores = scores_of(result for own in entries.values() for _, result in own)
+    return History(name, entries, scores, [change] if changed else [])
+
+
+def _points(key: str, entries: list[Entry]) -> dict[str, list[float | None]]:
+    values = [result.scores.get(key) for _, result in entries]
+    spans = [
+        [abs(end - (value or 0)) for end in result.intervals.get(key, [])] or [0, 0]
+        for value, (_, result) in zip(values, entries, strict=True)
+    ]
+    return {"values": values, "below": [span[0] for span in spans], "above": [span[1] for span in spans]}

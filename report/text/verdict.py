@@ -1,0 +1,144 @@
+"""The scores of one source's maps, in plain words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nearfar.report.text.scores import ACCURACY, AREA, SPEARMAN, Score, decimals, scores_of
+from nearfar.storage.core.runs import Result
+from nearfar.storage.core.store import Store
+
+NEAR_CHANCE = 0.05  # a lead over chance that is too small to build on
+CONCENTRATED = 0.1  # the deviation of pair distances over their mean; a Gaussian's in 50 dimensions
+HUBBY = 3.0  # skewness
+MANY_DUPLICATES = 0.01  # of the items
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    headline: str
+    detail: str
+    caveat: str = ""
+
+
+def chance_of(store: Store, results: list[Result]) -> float:
+    """The R_NX area of the better of two maps that say nothing: a random one, and one on a single spot."""
+    return max(0.0, store.get(str(results[0].assessment)).attrs["chance"]) if results else 0.0
+
+
+def verdict(results: list[Result], chance: float) -> list[Finding]:
+    """More dimensions make every score easier, so only maps of equal dimension are rivals."""
+    findings = []
+    sizes = sorted({result.dims for result in results})
+    for dims in sizes:
+        rivals = [result for result in results if result.dims == dims]
+        where = f" in {dims}-D" if len(sizes) > 1 else ""
+        findings += [
+            _contest(rivals, AREA, f"Close neighbours{where}", "close neighbours", chance),
+            _contest(rivals, SPEARMAN, f"Overall layout{where}", "the overall layout", 0.0),
+            _labels(rivals, f"Labels{where}"),
+        ]
+    return [finding for finding in findings if finding]
+
+
+def cautions(profile: Mapping[str, Any], items: int, said: str) -> list[str]:
+    """What in the data's profile bears on every map, unless the run has `said` it."""
+    found = []
+    if profile["mean"] and (spread := profile["deviation"] / profile["mean"]) < CONCENTRATED:
+        found.append(
+            f"Pair distances vary by only {spread:.0%} about their mean. Near and far differ little, "
+            "so no flat map can keep the distances, and neighbours may be accidents of noise."
+        )
+    if profile["hubness"] > HUBBY:
+        found.append(
+            f"A few items are the neighbours of very many (hubness {profile['hubness']:.1f}). "
+            "A flat map has no room round them, which lowers every map's scores."
+        )
+    if profile["duplicates"] > MANY_DUPLICATES * items and "duplicate" not in said:
+        found.append(
+            f"{profile['duplicates']:,} of the {items:,} items duplicate an earlier one. "
+            "Copies are easy to keep together, which flatters every map."
+        )
+    return found
+
+
+def _contest(results: list[Result], score: Score, topic: str, what: str, chance: float) -> Finding | None:
+    if not (order := _order(results, score)):
+        return None
+    best, value = order[0], score.merit(order[0])
+    headline = f"{best.name} best keeps {what}"
+    if len(order) == 1:
+        headline = f"{best.name} is the only map scored"
+    if value - chance < NEAR_CHANCE:
+        headline = f"No map keeps {what} much better than chance"
+    gaps = [_gap(value, chance, "chance")]
+    pca = next((result for result in order if result.method == "pca"), None)
+    if pca and pca is not best:
+        gaps.insert(0, _gap(value, score.merit(pca), "PCA"))
+    detail = f"{score.title} of {best.name}: {decimals(value)}, which is {' and '.join(gaps)}."
+    if pca is best and len(order) > 1:
+        detail += " No other map beats PCA."
+    return Finding(topic, headline, detail + _runner_up(order, score), _caveat(order, score))
+
+
+def _caveat(order: list[Result], score: Score) -> str:
+    """Why the winner's lead may flatter it."""
+    best, caveats = order[0], []
+    if best.method == score.optimised_by:
+        caveats.append(f"{best.method} optimises the {score.title} itself, so this score favours it.")
+        rival = next((result for result in order if result.method != best.method), None)
+        caveats += (
+            [f"The best other map is {rival.name}, at {decimals(score.merit(rival))}."] if rival else []
+        )
+        others = [
+            f"{other.title} {decimals(best.scores[other.key])}"
+            + (f" ({decimals(rival.scores[other.key])})" if rival and other in scores_of([rival]) else "")
+            for other in scores_of([best])
+            if other is not score
+        ]
+        beside = f", with {rival.name}'s in brackets" if rival else ""
+        caveats.append(f"The scores that {best.method} does not optimise{beside}: {', '.join(others)}.")
+    tries = [sum(result.method == method for result in order) for method in {r.method for r in order}]
+    if (own := sum(result.method == best.method for result in order)) > 1 and best.method != "given":
+        unequal = "; some methods had fewer tries" if min(tries) < own else ""
+        caveats.append(f"This is the best of {own:,} {best.method} maps, not their mean{unequal}.")
+    return " ".join(caveats)
+
+
+def _labels(results: list[Result], topic: str) -> Finding | None:
+    if not (order := _order(results, ACCURACY)):
+        return None
+    best = order[0]
+    share = round(ACCURACY.merit(best), 3)
+    detail = f"In {best.name}, an item's neighbours vote for its label {share:.1%} of the time"
+    if (in_data := best.scores.get("data_label_accuracy")) is not None:
+        detail += f"; in the data itself, {in_data:.1%}"
+    headline = f"{best.name} best separates the labels" if len(order) > 1 else f"Labels in {best.name}"
+    return Finding(topic, headline, f"{detail}.{_runner_up(order, ACCURACY)}")
+
+
+def _order(results: list[Result], score: Score) -> list[Result]:
+    scored = (result for result in results if result.scores.get(score.key) is not None)
+    # Rounding lets PCA win against its own copies, such as classical MDS.
+    return sorted(scored, key=lambda result: (-round(score.merit(result), 9), result.method != "pca"))
+
+
+def _gap(value: float, baseline: float, name: str) -> str:
+    value, baseline = round(value, 3), round(baseline, 3)  # so that the figures shown add up
+    if value == baseline:
+        return f"level with {name}"
+    side = "above" if value > baseline else "below"
+    return f"{decimals(abs(value - baseline))} {side} {name} ({decimals(baseline)})"
+
+
+def _runner_up(order: list[Result], score: Score) -> str:
+    if len(order) < 2:
+        return ""
+    first, second = order[:2]
+    if score.merit(first) - score.merit(second) < 0.0005:
+        return f" {second.name} is level with it."
+    ahead, behind = first.intervals.get(score.key), second.intervals.get(score.key)
+    if ahead and behind and ahead[0] <= behind[1]:
+        return f" {second.name} may be as good: their 95% intervals overlap."
+    return ""

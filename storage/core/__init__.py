@@ -1,0 +1,1 @@
+"""Files, leases, artifacts, runs and upkeep."""

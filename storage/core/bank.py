@@ -1,0 +1,186 @@
+"""A bank: the items of a source in order, with their ids, labels and columns."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearfar.storage.core.artifact import Artifact
+from nearfar.storage.core.draft import Draft
+from nearfar.storage.core.segments import Index, SegmentRows, digest
+from nearfar.storage.core.store import Store, make_ref
+from nearfar.storage.readers.items import Items
+
+THUMBNAIL_SIDE = 64
+VERSION = 1  # of the readers
+
+
+@dataclass(frozen=True)
+class Listed:
+    """What banks and spaces have in common: an index over segments."""
+
+    artifact: Artifact
+
+    @property
+    def ref(self) -> str:
+        return self.artifact.ref
+
+    @property
+    def items(self) -> int:
+        return self.artifact.attrs["items"]
+
+    @property
+    def rows(self) -> SegmentRows:
+        return SegmentRows(self.artifact)
+
+    @property
+    def index(self) -> Index:
+        return Index.read(self.artifact)
+
+    @property
+    def image_shape(self) -> tuple[int, int, int] | None:
+        """(height, width, channels), where a row is a picture."""
+        shape = self.artifact.attrs["image_shape"]
+        return (shape[0], shape[1], shape[2]) if shape else None
+
+    @cached_property
+    def feature_names(self) -> list[str] | None:
+        found = self.optional("feature_names")
+        return None if found is None else found.tolist()
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.artifact.attrs["warnings"])
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.artifact.attrs["notes"])
+
+    def optional(self, name: str) -> Any:
+        """An array, or None. Text comes as an array of Python strings."""
+        if name not in self.artifact:
+            return None
+        found = self.artifact.read(name)
+        return found.astype(object) if found.dtype.kind == "T" else found
+
+
+@dataclass(frozen=True)
+class Bank(Listed):
+    @classmethod
+    def open(cls, store: Store, ref: str) -> "Bank":
+        return cls(store.get(ref))
+
+    def __reduce__(self) -> tuple:
+        return Bank, (self.artifact,)
+
+    @property
+    def kind(self) -> str:
+        """images, features, dissimilarity, similarity, graph, text or counts."""
+        return self.artifact.attrs["kind"]
+
+    @property
+    def content(self) -> str:
+        """A hash of the ids and rows, which labels and other columns do not change."""
+        return self.artifact.attrs["content"]
+
+    @property
+    def levels(self) -> tuple[float, float] | None:
+        """The values of black and white. None: each picture's own range."""
+        levels = self.artifact.attrs["levels"]
+        return (levels[0], levels[1]) if levels else None
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        return self.optional("ids")
+
+    @cached_property
+    def labels(self) -> np.ndarray | None:
+        return self.optional("labels")
+
+    @cached_property
+    def columns(self) -> dict[str, np.ndarray]:
+        """Text or float values for each item, to colour a map by."""
+        return {
+            name: self.optional(f"columns/{at}") for at, name in enumerate(self.artifact.attrs["columns"])
+        }
+
+    def thumbnails(self, items: slice | np.ndarray) -> np.ndarray | None:
+        """uint8, (items, height, width, channels), at most 64 pixels a side."""
+        if self.image_shape is None:
+            return None
+        if (self.artifact.attrs["frame"] or {}).get("thumbnail"):
+            return SegmentRows(self.artifact, "thumbnails")[items]
+        wanted = np.arange(self.items)[items]
+        blocks = np.array_split(wanted, 1 + len(wanted) * math.prod(self.image_shape) // 2**22)
+        pictures = (eight_bit(self.rows[b].reshape(-1, *self.image_shape), self.levels) for b in blocks)
+        return np.concatenate([_reduced(block) for block in pictures])
+
+
+def eight_bit(pictures: np.ndarray, levels: tuple[float, float] | None) -> np.ndarray:
+    """From (items, height, width, channels) of any type."""
+    if pictures.dtype == np.uint8 and levels == (0, 255):
+        return pictures
+    values = np.nan_to_num(pictures.astype(np.float64))
+    low, high = levels or (values.min((1, 2, 3), keepdims=True), values.max((1, 2, 3), keepdims=True))
+    return np.rint(255 * np.clip((values - low) / np.where(high > low, high - low, 1), 0, 1)).astype(np.uint8)
+
+
+def thumbnail_size(width: int, height: int) -> tuple[int, int]:
+    scale = min(1, THUMBNAIL_SIDE / max(width, height))
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def _reduced(pictures: np.ndarray) -> np.ndarray:
+    _, height, width, channels = pictures.shape
+    if (size := thumbnail_size(width, height)) == (width, height):
+        return pictures
+    from PIL import Image
+
+    out = np.empty((len(pictures), size[1], size[0], channels), np.uint8)
+    for at, picture in enumerate(pictures):
+        image = Image.fromarray(picture if channels == 3 else picture[..., 0])
+        out[at] = np.atleast_3d(np.asarray(image.resize(size)))
+    return out
+
+
+def obtain_bank(
+    store: Store, items: Items, rows_identity: Any, index: Callable[[], Index], **pictures: Any
+) -> tuple[Bank, bool]:
+    """`rows_identity` decides the rows, whichever segments hold them. `pictures`: frame, levels, photos."""
+    arrays = {
+        "ids": items.ids,
+        "labels": items.labels,
+        "feature_names": None if items.feature_names is None else np.array(items.feature_names),
+        "medians": items.medians,
+        **{f"columns/{at}": values for at, values in enumerate(items.columns.values())},
+    }
+    present = {name: values for name, values in arrays.items() if values is not None}
+    digests = {name: digest(values) for name, values in present.items()}
+    described = {
+        "kind": items.kind,
+        "items": len(items.ids),
+        "image_shape": items.image_shape,
+        **{"frame": None, "levels": None, "photos": False, **pictures},
+    }
+    content = make_ref(
+        "rows", [VERSION, rows_identity, described, digests["ids"], digests.get("feature_names")]
+    )
+    attrs = {
+        **described,
+        "content": content.removeprefix("rows/"),
+        "columns": list(items.columns),
+        "warnings": items.warnings,
+        "notes": items.notes,
+    }
+
+    def build(draft: Draft) -> dict[str, Any]:
+        index().write(draft)
+        for name, values in present.items():
+            draft.write(name, values, ("feature" if name in ("feature_names", "medians") else "item",))
+        return attrs
+
+    artifact, reused = store.obtain(make_ref("banks", [attrs, digests]), build)
+    return Bank(artifact), reused

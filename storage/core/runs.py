@@ -1,0 +1,244 @@
+"""The record of a run: what was asked, what it resolved to, and the keys of all that it made."""
+
+import json
+import secrets
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from nearfar.errors import BadInput
+from nearfar.storage.core import lease
+from nearfar.storage.core.artifact import Artifact, Damaged, group_file
+from nearfar.storage.core.chunks import METADATA
+from nearfar.storage.core.store import Store
+
+REPORT = "report.html"
+LOWER_IS_BETTER = ("stress", "procrustes", "truth_procrustes")
+LISTED = 40  # names in a message
+
+Status = Literal["done", "failed", "refused", "skipped"]
+
+
+class Record(BaseModel):
+    # A later release may add fields.
+    model_config = ConfigDict(extra="allow")
+
+
+class Stage(Record):
+    stage: str
+    source: str
+    key: str
+    reused: bool
+    seconds: float
+
+
+class SourceRecord(Record):
+    name: str  # unique in the run
+    items: int
+    features: int | None
+    metric: str
+    bank: str
+    space: str
+    graph: str | None = None
+    distances: str | None = None
+    profile: str | None = None
+    dataset: str | None = None  # the study's source, of which this is a variant
+    variant: dict[str, Any] = {}  # its swept values
+    replicate: int | None = None  # the seed that drew its data
+    warnings: list[str] = []
+    notes: list[str] = []
+
+
+class Result(Record):
+    name: str  # unique in the run
+    method: str
+    params: dict[str, Any] = {}
+    asked: dict[str, Any] = {}  # the method and the parameters as given
+    swept: dict[str, Any] = {}  # the parameters that tell it from its siblings
+    group: str | None = None  # its name without source and seed
+    seed: int | None = None
+    source: str
+    space: str
+    dims: int
+    form: str | None = None
+    status: Status
+    reason: str | None = None
+    reused: bool = False
+    seconds: float | None = None  # of the fit, when it was made
+    loss: float | None = None
+    embedding: str | None = None
+    content: str | None = None
+    assessment: str | None = None
+    scores: dict[str, float | None] = {}
+    intervals: dict[str, list[float]] = {}
+    warnings: list[str] = []
+    notes: list[str] = []
+
+
+class Estimate(Record):
+    mean: float
+    interval: list[float] | None = None  # 95%, over seeds
+    rank: int | None = None  # among the groups of its case, shared by those that are tied
+
+
+class Group(Record):
+    """The maps that differ only in their seeds."""
+
+    case: str  # a source's variant, over all its replicates
+    dataset: str
+    variant: dict[str, Any] = {}
+    name: str
+    method: str
+    swept: dict[str, Any] = {}
+    maps: int
+    seconds: float | None = None
+    scores: dict[str, Estimate] = {}
+    stability: float | None = None  # the share of neighbours that two seeds' maps have in common
+    movement: float | None = None  # between two seeds' maps, after Procrustes alignment
+
+
+class Ranking(Record):
+    """Of the groups that all of these data sets have, by one score."""
+
+    datasets: list[str]
+    mean_ranks: dict[str, float]  # best first
+    ranks: dict[str, int]  # shared by those that are tied
+    critical_difference: float
+
+
+class Trial(Record):
+    params: dict[str, Any]
+    value: float | None = None
+    reason: str | None = None  # why it has no value
+
+
+class Tuned(Record):
+    source: str
+    group: str
+    score: str
+    seed: int  # of every trial
+    trials: list[Trial]
+    best: int | None  # the winner's place among the trials
+    log: list[str] = []  # the parameters that were searched on a log scale
+
+
+class RunRecord(Record):
+    run: str
+    name: str | None = None
+    status: Literal["running", "done", "failed", "interrupted"] = "running"
+    reason: str | None = None
+    started: str
+    finished: str | None = None
+    seconds: float | None = None
+    command: str | None = None
+    flow_run: str | None = None  # Prefect's id
+    study: dict[str, Any] = {}
+    versions: dict[str, str] = {}
+    sources: list[SourceRecord] = []
+    results: list[Result] = []
+    stages: list[Stage] = []
+    groups: list[Group] = []
+    rankings: dict[str, Ranking] = {}  # by score
+    tuned: list[Tuned] = []
+    warnings: list[str] = []
+    notes: list[str] = []
+
+    def summary(self) -> dict[str, Any]:
+        return self.model_dump(include={"run", "name", "started", "status", "seconds"}) | {
+            "sources": [source.name for source in self.sources]
+            or [one["path"] for one in self.study["sources"]],
+            "maps": [result.name for result in self.results if result.status == "done"],
+        }
+
+    def source_of(self, result: Result) -> SourceRecord:
+        return next(source for source in self.sources if source.name == result.source)
+
+    def result(self, name: str | None = None) -> Result:
+        """A finished result, by its name or, where that is enough, by its method's."""
+        wanted = name.lower() if name else None
+        matches = [result for result in self.results if result.name.lower() == wanted] or [
+            result for result in self.results if wanted in (None, result.method.lower())
+        ]
+        if len(matches) != 1:
+            problem = f"has no result {name!r}" if not matches else "has several results that match"
+            others = [result.name for result in matches or self.results]
+            names = ", ".join(others[:LISTED]) + f" and {len(others) - LISTED} more" * (len(others) > LISTED)
+            raise BadInput(f"Run {self.run} {problem}. Choose one of: {names or 'none'}.")
+        if matches[0].status != "done":
+            raise BadInput(f"{matches[0].name} has no map ({matches[0].status}): {matches[0].reason}")
+        return matches[0]
+
+
+def new_run() -> RunRecord:
+    now = datetime.now(UTC)
+    return RunRecord(run=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}", started=now.isoformat())
+
+
+def save_run(store: Store, record: RunRecord) -> None:
+    store.files.write(f"runs/{record.run}/{METADATA}", group_file(record.model_dump(mode="json")))
+
+
+def load_run(store: Store, run: str) -> RunRecord | None:
+    # The lease is read first: a run saves its last record before it lets go.
+    live = lease.is_held(store.files, f"runs/{run}")
+    if (data := store.files.read(f"runs/{run}/{METADATA}")) is None:
+        return None
+    try:
+        record = RunRecord(**json.loads(data)["attributes"])
+    except (ValueError, KeyError, TypeError, ValidationError):
+        raise Damaged(
+            f"The record runs/{run}/{METADATA} in the store {store.files.url} is damaged."
+        ) from None
+    if record.status == "running" and not live and not lease.is_held(store.files, f"runs/{run}"):
+        record.status = "interrupted"
+    return record
+
+
+def run_ids(store: Store) -> list[str]:
+    return [ref.removeprefix("runs/") for ref in store.refs("runs")]
+
+
+def all_runs(store: Store) -> list[RunRecord]:
+    """Oldest first."""
+    records = (load_run(store, run) for run in run_ids(store))
+    return sorted((record for record in records if record), key=lambda record: record.started)
+
+
+def find_run(store: Store, run: str) -> RunRecord:
+    """By id, by a unique prefix of one, or `last`: the newest that has results."""
+    if run == "last":
+        for candidate in reversed(run_ids(store)):
+            if (record := load_run(store, candidate)) and record.results:
+                # Ids order runs to the second only.
+                peers = (load_run(store, other) for other in run_ids(store) if other[:15] == candidate[:15])
+                return max((peer for peer in peers if peer and peer.results), key=lambda peer: peer.started)
+        raise BadInput(f"The store {store.files.url} has no run with results.")
+    matches = [candidate for candidate in run_ids(store) if candidate.startswith(run)]
+    if len(matches) > 1:
+        raise BadInput(f"{run!r} matches several runs: {', '.join(matches)}.")
+    if not matches or (record := load_run(store, matches[0])) is None:
+        raise BadInput(f"The store {store.files.url} has no run {run!r}. `nearfar runs` lists them.")
+    return record
+
+
+def find_runs(store: Store, names: Sequence[str]) -> list[RunRecord]:
+    """Runs with results, each named as for `find_run` or by the name of its study."""
+    scored = [record for record in all_runs(store) if record.results]
+    named = (
+        [record for record in scored if record.name == name] or [find_run(store, name)] for name in names
+    )
+    found = {record.run: record for records in named for record in records}
+    if empty := [run for run, record in found.items() if not record.results]:
+        raise BadInput(f"Run {empty[0]} has no results.")
+    return list(found.values())
+
+
+def embedding_of(store: Store, result: Result) -> Artifact:
+    """The very map that a result was scored on."""
+    assert result.embedding is not None
+    found = store.get(result.embedding)
+    if found.content != result.content:
+        raise Damaged(f"The map {result.name} was lost, and {found.ref} now holds a different fit of it.")
+    return found

@@ -1,0 +1,1 @@
+"""Sources that have a name: public data sets and generated ones."""

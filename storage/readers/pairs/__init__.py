@@ -1,0 +1,1 @@
+"""Readers of values for pairs of items: matrices and graphs."""
