@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nearfar.arrays import assess, embed
+    from nearfar.comparing import compare
     from nearfar.errors import BadInput
     from nearfar.estimator import Reducer
-    from nearfar.stored import compare, open_store
+    from nearfar.stored import open_store
 
 __version__ = "0.1.0"
 __all__ = ["BadInput", "Reducer", "assess", "compare", "embed", "open_store"]
@@ -18,7 +19,7 @@ _HOMES = {
     "embed": "arrays",
     "BadInput": "errors",
     "Reducer": "estimator",
-    "compare": "stored",
+    "compare": "comparing",
     "open_store": "stored",
 }
 

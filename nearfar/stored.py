@@ -1,4 +1,4 @@
-"""Comparisons that are kept: making one, and reading a store."""
+"""Stored runs, as Python objects."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearfar.flows.study.arguments import source_from, study_from
+from nearfar.flows.study.arguments import source_from
 from nearfar.storage.core.bank import Bank
 from nearfar.storage.core.runs import REPORT, RunRecord, all_runs, embedding_of, find_run
 from nearfar.storage.core.spaces import StoredSpace
@@ -138,20 +138,6 @@ class Runs:
     def scores(self) -> "pd.DataFrame":
         """A row for each map of each run."""
         return _table(all_runs(self.store))
-
-
-def compare(source: Any, methods: Any = None, **options: Any) -> Run:
-    """Ingest, reduce, assess, store and report, as a Prefect flow on a Dask cluster.
-
-    `source` is a path, URL or name, or an array, data frame, Dask array or sparse matrix. A method is
-    text as for `-m`, a function, or a dict as in a study file. `options` are the command line's, by
-    the same names; `label` may also be the labels themselves, and `embeddings` maps a name to an array
-    or a file. A method that fails raises nothing: see the run's `status` and `results`.
-    """
-    from nearfar.flows.launch import launch
-
-    shown = options.pop("progress", False)
-    return Run(*launch(*study_from(source, methods, options), shown=shown))
 
 
 def open_store(path: str | os.PathLike[str] | None = None) -> Runs:
