@@ -44,6 +44,10 @@ class SourceRecord(Record):
     graph: str | None = None
     distances: str | None = None
     profile: str | None = None
+    findings: str | None = None
+    change: str | None = None
+    suspects: dict[str, int] = {}  # how many items or sets of each kind were flagged
+    drift: dict[str, Any] | None = None  # of the items that are new since the study's previous run
     dataset: str | None = None  # the study's source, of which this is a variant
     variant: dict[str, Any] = {}  # its swept values
     replicate: int | None = None  # the seed that drew its data
@@ -71,6 +75,10 @@ class Result(Record):
     embedding: str | None = None
     content: str | None = None
     assessment: str | None = None
+    borders: str | None = None
+    groups: dict[str, int] = {}  # `visible` on the map, `supported` by the data, and `overlaps`
+    movement: float | None = None  # since the study's previous run
+    new_scores: dict[str, float | None] = {}  # of the items that are new since then, and of the others
     scores: dict[str, float | None] = {}
     intervals: dict[str, list[float]] = {}
     warnings: list[str] = []
@@ -124,6 +132,17 @@ class Tuned(Record):
     log: list[str] = []  # the parameters that were searched on a log scale
 
 
+class SpaceRanking(Record):
+    """Spaces of the same items, best first by the accuracy of the neighbours' vote, if there are labels."""
+
+    sources: list[str]
+    items: int  # that they all hold, and that were compared
+    accuracy: list[float] | None = None
+    intervals: list[list[float]] | None = None  # 95%, of each accuracy
+    behind: list[list[float]] | None = None  # 95%, paired: the best one's accuracy less each one's
+    agreement: list[list[float]]  # for each two, the share of 10 neighbours that they have in common
+
+
 class RunRecord(Record):
     run: str
     name: str | None = None
@@ -142,6 +161,7 @@ class RunRecord(Record):
     groups: list[Group] = []
     rankings: dict[str, Ranking] = {}  # by score
     tuned: list[Tuned] = []
+    spaces: list[SpaceRanking] = []
     warnings: list[str] = []
     notes: list[str] = []
 
