@@ -8,15 +8,16 @@ cores, which keeps a result the same on every machine.
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Protocol, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
-import psutil
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that the controller sees it)
+import xxhash
 from threadpoolctl import ThreadpoolController
 
 R = TypeVar("R")
@@ -29,6 +30,20 @@ class Held(Protocol):
 
     def map(self, function: Callable[..., R], *args: Any) -> list[R]:
         """`function(value, *args)` of every value, in order. A lost value may be computed again."""
+
+
+class Shelf(Protocol):
+    """Dicts of arrays by key, for checkpoints and shuffles. Block functions may take it as an argument."""
+
+    def put(self, key: str, arrays: Mapping[str, Any]) -> None:
+        """Replace what the key holds. A reader finds the old arrays or the new, never a mixture."""
+
+    def get(self, key: str) -> dict[str, np.ndarray] | None:
+        """None if the key holds nothing. A number comes back as an array without axes."""
+
+    def drop(self, key: str) -> None: ...
+
+    def clear(self) -> None: ...
 
 
 class Executor(Protocol):
@@ -46,11 +61,18 @@ class Executor(Protocol):
         """`function(block, *shared)` of every block, in order. A block may run twice.
 
         With `resume`, a name for this step, results are dicts of arrays, and an executor with a
-        store keeps them so that an interrupted step does only its unfinished blocks.
+        store keeps them on the shelf of that name, so that an interrupted step does only its
+        unfinished blocks.
         """
 
     def hold(self, function: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> Held:
         """Compute `function(block, *shared)` for every block, and leave each result where it is."""
+
+    def shelf(self, name: str) -> Shelf:
+        """With a store, it outlasts an interruption, until the artifact is complete. Else it is new."""
+
+    def progress(self, done: int, total: int) -> None:
+        """A fit's own count of rounds or iterations, which is then shown in place of the blocks."""
 
 
 def row_blocks(items: int, size: int) -> list[slice]:
@@ -64,9 +86,52 @@ def usable_cores() -> int:
     return machine_cores()
 
 
+@cache
 def machine_cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+    """The affinity mask and a container's CPU quota count."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+def kept_block(block: Any, shelf: Shelf, function: Callable[..., Any], *shared: Any) -> Any:
+    """`function(block, *shared)`, from the shelf if an earlier attempt left it there."""
+    key = _key_of(block)
+    if (result := shelf.get(key)) is None:
+        result = function(block, *shared)
+        shelf.put(key, result)
+    return result
+
+
+def _key_of(block: Any) -> str:
+    """By value, since pickles of equal arrays can differ."""
+    if isinstance(block, np.ndarray):
+        return xxhash.xxh3_128_hexdigest(block.tobytes())
+    text = " ".join(map(_key_of, block)) if isinstance(block, tuple | list) else repr(block)
+    return xxhash.xxh3_128_hexdigest(text.encode())
+
+
+class MemoryShelf:
+    """The shelf of an executor without a store."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, dict[str, np.ndarray]] = {}
+
+    def put(self, key: str, arrays: Mapping[str, Any]) -> None:
+        self._entries[key] = {name: np.array(values) for name, values in arrays.items()}
+
+    def get(self, key: str) -> dict[str, np.ndarray] | None:
+        found = self._entries.get(key)
+        return None if found is None else {name: values.copy() for name, values in found.items()}
+
+    def drop(self, key: str) -> None:
+        self._entries.pop(key, None)
+
+    def clear(self) -> None:
+        self._entries.clear()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A shelf that workers share needs a store: use executor.keeping(draft.parts).")
 
 
 _blas = ThreadpoolController().select(user_api="blas")
@@ -90,6 +155,13 @@ def single_blas() -> Iterator[None]:
                 _blas_limit.close()
 
 
+def set_blas_threads(threads: int) -> None:
+    """For the BLAS calls that a fit makes between its blocks."""
+    with _blas_lock:
+        if not _blas_users:
+            _blas.limit(limits=threads)
+
+
 @cache
 def _pool(cores: int, process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
@@ -102,10 +174,13 @@ class Threads:
 
     cores: int = field(default_factory=usable_cores)
     block_bytes: int = BLOCK_BYTES
+    shelves: Callable[[str], Shelf] | None = None  # the store's, by name
 
     def map(
         self, function: Callable[..., R], blocks: Sequence[Any], *shared: Any, resume: str | None = None
     ) -> Iterator[R]:
+        if resume and self.shelves:
+            function, shared = kept_block, (self.shelves(resume), function, *shared)
         with single_blas():
             if self.cores == 1 or len(blocks) == 1:
                 yield from (function(block, *shared) for block in blocks)
@@ -124,6 +199,12 @@ class Threads:
 
     def hold(self, function: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> Held:
         return _InMemory(self, list(self.map(function, blocks, *shared)))
+
+    def shelf(self, name: str) -> Shelf:
+        return self.shelves(name) if self.shelves else MemoryShelf()
+
+    def progress(self, done: int, total: int) -> None:
+        """Nothing is shown."""
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
-import xxhash
 from distributed import Client, Future, get_worker
 
 from nearfar import __version__
-from nearfar.dr_tasks.executor import Held, Threads, row_blocks, usable_cores
+from nearfar.dr_tasks.executor import Held, MemoryShelf, Shelf, Threads, kept_block, row_blocks, usable_cores
 from nearfar.flows.planning.capacity import Capacity
 from nearfar.flows.runtime.client import while_joined
 from nearfar.flows.runtime.progress import Bar
+from nearfar.flows.runtime.shelves import shelves_in
 from nearfar.storage.core.artifact import set_cache_bytes
 from nearfar.storage.core.draft import Parts
 
@@ -36,7 +36,6 @@ class Call:
     capacity: Capacity
     version: str = __version__
     parts: Parts | None = None
-    step: str = ""
 
 
 @dataclass(frozen=True)
@@ -60,8 +59,10 @@ class DaskExecutor:
     def map(
         self, function: Callable[..., R], blocks: Sequence[Any], *shared: Any, resume: str | None = None
     ) -> Iterator[R]:
-        parts, step = (self.parts, resume.replace(" ", "-")) if resume else (None, "")
-        call = self._sent(Call(function, shared, self.capacity, parts=parts, step=step))
+        if resume and self.parts:
+            call = self._sent(Call(kept_block, (self.shelf(resume), function, *shared), self.capacity))
+        else:
+            call = self._sent(Call(function, shared, self.capacity))
         groups = [cloudpickle.dumps(blocks[group]) for group in row_blocks(len(blocks), self.capacity.cores)]
         futures = self._submit(_run_blocks, function, groups, call)[::-1]
         if self.bar:
@@ -98,10 +99,18 @@ class DaskExecutor:
 
     def whole(self, function: Callable[..., R], *args: Any) -> R:
         """`function(*args, executor)` as one task, with the threads of its worker as the executor."""
-        call = cloudpickle.dumps(Call(function, args, self.capacity))
+        call = cloudpickle.dumps(Call(function, args, self.capacity, parts=self.parts))
         if self.bar:
             self.bar.start(None)
         return self._result(self._submit(_run_whole, function, [call])[0])
+
+    def shelf(self, name: str) -> Shelf:
+        return shelves_in(self.parts)(name) if self.parts else MemoryShelf()
+
+    def progress(self, done: int, total: int) -> None:
+        if self.bar:
+            self.bar.start(total)
+            self.bar.advance(done)
 
     def _result(self, future: Future) -> Any:
         with while_joined(self.client):
@@ -148,25 +157,8 @@ def _received(sent: bytes | Call) -> Call:
 
 def _run_blocks(group: bytes, sent: bytes | Call) -> list[Any]:
     call = _received(sent)
-    return list(Threads(min(slot_cores(), call.capacity.cores)).map(_run_block, pickle.loads(group), call))
-
-
-def _run_block(block: Any, call: Call) -> Any:
-    if call.parts is None:
-        return call.function(block, *call.shared)
-    name = _name_of(block)
-    if (result := call.parts.load(call.step, name)) is None:
-        result = call.function(block, *call.shared)
-        call.parts.save(call.step, name, result)
-    return result
-
-
-def _name_of(block: Any) -> str:
-    """By value, since pickles of equal arrays can differ."""
-    if isinstance(block, np.ndarray):
-        return xxhash.xxh3_128_hexdigest(block.tobytes())
-    text = " ".join(map(_name_of, block)) if isinstance(block, tuple | list) else repr(block)
-    return xxhash.xxh3_128_hexdigest(text.encode())
+    threads = Threads(min(slot_cores(), call.capacity.cores))
+    return list(threads.map(call.function, pickle.loads(group), *call.shared))
 
 
 def _run_on_held(values: list[Any], sent: bytes) -> list[Any]:
@@ -179,7 +171,10 @@ def _run_whole(sent: bytes) -> Any:
     cores = max(slot_cores(), usable_cores() if "OMP_NUM_THREADS" in os.environ else 1)
     # However many threads there are, together they stay within the blocks' share of memory.
     block_bytes = call.capacity.block_bytes * call.capacity.cores // cores
-    return call.function(*call.shared, Threads(cores, min(block_bytes, call.capacity.block_bytes)))
+    threads = Threads(
+        cores, min(block_bytes, call.capacity.block_bytes), shelves_in(call.parts) if call.parts else None
+    )
+    return call.function(*call.shared, threads)
 
 
 # Coordinates and masks are sent with tasks on purpose: the scheduler can then redo a lost one.
