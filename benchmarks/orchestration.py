@@ -22,7 +22,7 @@ from nearfar.flows.study.choices import wanted_maps
 from nearfar.flows.study.model import InMemory, load_study
 from nearfar.flows.study.variants import Variant, variants
 from nearfar.flows.sweeps.batches import SILENT, Batch, Inline
-from nearfar.storage.core.runs import new_run
+from nearfar.storage.core.records import new_run
 from nearfar.storage.core.store import Store
 
 STUDY = """

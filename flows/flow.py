@@ -30,7 +30,8 @@ from nearfar.flows.study.model import InMemory, Study, parse_age, validated
 from nearfar.flows.study.variants import Variant, expanded, variants
 from nearfar.flows.sweeps import statistics
 from nearfar.storage.core import lease, upkeep
-from nearfar.storage.core.runs import new_run, save_run
+from nearfar.storage.core.records import new_run
+from nearfar.storage.core.runs import save_run
 from nearfar.storage.core.store import PINS, Store
 
 LIBRARIES = (

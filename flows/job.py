@@ -18,7 +18,7 @@ from nearfar.flows.study.variants import Variant
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.bank import Bank
 from nearfar.storage.core.draft import Draft
-from nearfar.storage.core.runs import Result, RunRecord, SourceRecord, Stage, Tuned
+from nearfar.storage.core.records import Result, RunRecord, SourceRecord, Stage, Tuned
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 

@@ -10,7 +10,7 @@ from nearfar.flows.runtime.progress import Progress
 from nearfar.flows.study.model import InMemory, Study
 
 if TYPE_CHECKING:
-    from nearfar.storage.core.runs import RunRecord
+    from nearfar.storage.core.records import RunRecord
     from nearfar.storage.core.store import Store
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from nearfar.flows.study.arguments import source_from
 from nearfar.storage.core.bank import Bank
-from nearfar.storage.core.runs import REPORT, RunRecord, all_runs, embedding_of, find_run
+from nearfar.storage.core.records import RunRecord
+from nearfar.storage.core.runs import REPORT, all_runs, embedding_of, find_run
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 

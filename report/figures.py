@@ -14,7 +14,8 @@ from nearfar.report.drawing import diagnostics, lattice, palette, scatter
 from nearfar.report.html import room
 from nearfar.report.text.scores import AREA, decimals, finished, sized_name
 from nearfar.storage.core.artifact import Artifact
-from nearfar.storage.core.runs import Result, RunRecord, SourceRecord, embedding_of
+from nearfar.storage.core.records import Result, RunRecord, SourceRecord
+from nearfar.storage.core.runs import embedding_of
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 

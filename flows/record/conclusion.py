@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from nearfar.flows.job import SourceJob
-from nearfar.storage.core.runs import RunRecord
+from nearfar.storage.core.records import RunRecord
 
 NAMED, FAULTS = 3, 20  # that are spelt out
 

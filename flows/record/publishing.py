@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prefect.artifacts import create_link_artifact, create_table_artifact
 
-from nearfar.storage.core.runs import RunRecord
+from nearfar.storage.core.records import RunRecord
 
 ROWS = 500
 

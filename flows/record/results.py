@@ -9,7 +9,7 @@ from nearfar.flows.planning.plan import Plan, Planned
 from nearfar.flows.stages.embedding import GIVEN
 from nearfar.flows.stages.truth import Scored
 from nearfar.storage.core.artifact import Artifact
-from nearfar.storage.core.runs import Result, SourceRecord, Status
+from nearfar.storage.core.records import Result, SourceRecord, Status
 
 CHANCE_WARNING, RECALL_WARNING = 0.02, 0.9
 

@@ -19,7 +19,8 @@ from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.bank import Bank
 from nearfar.storage.core.changes import unchanged
 from nearfar.storage.core.draft import Draft
-from nearfar.storage.core.runs import RunRecord, load_run, run_ids
+from nearfar.storage.core.records import RunRecord
+from nearfar.storage.core.runs import load_run, run_ids
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store, make_ref
 

@@ -8,7 +8,8 @@ import numpy as np
 from nearfar.dr_tasks.numerics.alignment import movement, shared_items
 from nearfar.storage.core.bank import Bank
 from nearfar.storage.core.changes import unchanged
-from nearfar.storage.core.runs import Result, RunRecord, SourceRecord, embedding_of
+from nearfar.storage.core.records import Result, RunRecord, SourceRecord
+from nearfar.storage.core.runs import embedding_of
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 

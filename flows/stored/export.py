@@ -5,7 +5,8 @@ from typing import Any
 
 from nearfar.errors import BadInput
 from nearfar.storage.core.bank import Bank
-from nearfar.storage.core.runs import RunRecord, SourceRecord, embedding_of
+from nearfar.storage.core.records import RunRecord, SourceRecord
+from nearfar.storage.core.runs import embedding_of
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 from nearfar.storage.exports import export_rows

@@ -19,7 +19,8 @@ from nearfar.flows.study.model import Source, validated
 from nearfar.flows.study.space_options import SpaceOptions
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.bank import Bank
-from nearfar.storage.core.runs import RunRecord, embedding_of
+from nearfar.storage.core.records import RunRecord
+from nearfar.storage.core.runs import embedding_of
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 

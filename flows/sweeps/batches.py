@@ -21,7 +21,7 @@ from nearfar.flows.study.model import InMemory
 from nearfar.flows.study.variants import Variant
 from nearfar.storage.core import lease
 from nearfar.storage.core.bank import Bank
-from nearfar.storage.core.runs import Result, SourceRecord, Stage, new_run
+from nearfar.storage.core.records import Result, SourceRecord, Stage, new_run
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 

@@ -9,7 +9,7 @@ from nearfar.dr_tasks.numerics.alignment import movement
 from nearfar.dr_tasks.quality import contest
 from nearfar.dr_tasks.quality.intervals import interval
 from nearfar.flows.job import SourceJob
-from nearfar.storage.core.runs import LOWER_IS_BETTER, Estimate, Group, Ranking, Result
+from nearfar.storage.core.records import LOWER_IS_BETTER, Estimate, Group, Ranking, Result
 from nearfar.storage.core.store import Store
 
 NEIGHBOURS = 10

@@ -16,7 +16,7 @@ from nearfar.flows.study.model import Range, Tuning
 from nearfar.flows.study.variants import is_generated
 from nearfar.flows.sweeps import batches
 from nearfar.flows.sweeps.ranges import Searched, within
-from nearfar.storage.core.runs import LOWER_IS_BETTER, Stage, Trial, Tuned
+from nearfar.storage.core.records import LOWER_IS_BETTER, Stage, Trial, Tuned
 
 RANDOM_TRIALS = 5  # before the sampler learns; fixed, so that a larger budget repeats the first trials
 FIRST_SEED = 2**31

@@ -19,7 +19,8 @@ from nearfar.report.html import room
 from nearfar.report.text import tables
 from nearfar.report.text.scores import AREA, decimals, finished, short_name, sized_name
 from nearfar.storage.core.bank import Bank
-from nearfar.storage.core.runs import Result, RunRecord, SourceRecord, embedding_of
+from nearfar.storage.core.records import Result, RunRecord, SourceRecord
+from nearfar.storage.core.runs import embedding_of
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfar.storage.core.runs import Result
+from nearfar.storage.core.records import Result
 
 GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 

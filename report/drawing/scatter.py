@@ -17,7 +17,8 @@ from nearfar.report.drawing.picture import picture, reference, turn
 from nearfar.report.html import columns, room, sample
 from nearfar.report.text.scores import finished
 from nearfar.storage.core.bank import Bank
-from nearfar.storage.core.runs import Result, RunRecord, embedding_of
+from nearfar.storage.core.records import Result, RunRecord
+from nearfar.storage.core.runs import embedding_of
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from nearfar.report.text.scores import AREA, Score, ranked, scores_of
-from nearfar.storage.core.runs import Result, RunRecord, SourceRecord
+from nearfar.storage.core.records import Result, RunRecord, SourceRecord
 
 Entry = tuple[RunRecord, Result]
 ROWS = 600  # of a source's table

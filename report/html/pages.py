@@ -20,7 +20,8 @@ from nearfar.report.text import scores
 from nearfar.report.text.provenance import study_file
 from nearfar.report.text.study import study_section
 from nearfar.report.text.summary import decisions, shortfall, summarise
-from nearfar.storage.core.runs import REPORT, RunRecord
+from nearfar.storage.core.records import RunRecord
+from nearfar.storage.core.runs import REPORT
 from nearfar.storage.core.store import Store
 
 IN_NOTEBOOK = 4  # sources with a picture

@@ -16,7 +16,8 @@ from nearfar.report.html import columns, room, sample
 from nearfar.report.text.summary import Summary
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.bank import Bank
-from nearfar.storage.core.runs import Result, embedding_of
+from nearfar.storage.core.records import Result
+from nearfar.storage.core.runs import embedding_of
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from nearfar.storage.core.runs import Result
+from nearfar.storage.core.records import Result
 
 # Of the whole page. Its sources have equal shares.
 SOURCES = 16

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from nearfar.storage.core.runs import Result, RunRecord, SourceRecord
+from nearfar.storage.core.records import Result, RunRecord, SourceRecord
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nearfar.report.text.scores import AREA, SCORES, Score, settings
-from nearfar.storage.core.runs import Group, Ranking, RunRecord, Tuned
+from nearfar.storage.core.records import Group, Ranking, RunRecord, Tuned
 from nearfar.storage.core.store import Store
 
 PANELS, ROWS, TUNINGS = 36, 1500, 24  # that the page has room for

@@ -8,7 +8,7 @@ from nearfar.report.text import scores
 from nearfar.report.text.study import OWN_SCORES
 from nearfar.report.text.verdict import Finding, cautions, chance_of, verdict
 from nearfar.storage.core.artifact import Artifact
-from nearfar.storage.core.runs import Result, RunRecord, SourceRecord
+from nearfar.storage.core.records import Result, RunRecord, SourceRecord
 from nearfar.storage.core.store import Store
 
 _FAULTS = {"failed": "failed", "refused": "was refused"}

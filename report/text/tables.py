@@ -4,7 +4,7 @@ import csv
 import io
 
 from nearfar.report.text import scores
-from nearfar.storage.core.runs import Result, RunRecord
+from nearfar.storage.core.records import Result, RunRecord
 
 _LATEX = str.maketrans(
     {sign: rf"\{sign}" for sign in "&%$#_{}"}

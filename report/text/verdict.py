@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nearfar.report.text.scores import ACCURACY, AREA, SPEARMAN, Score, decimals, scores_of
-from nearfar.storage.core.runs import Result
+from nearfar.storage.core.records import Result
 from nearfar.storage.core.store import Store
 
 NEAR_CHANCE = 0.05  # a lead over chance that is too small to build on

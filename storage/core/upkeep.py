@@ -8,7 +8,8 @@ from nearfar.storage.core import lease
 from nearfar.storage.core.artifact import DAMAGED, Artifact, Damaged
 from nearfar.storage.core.chunks import METADATA
 from nearfar.storage.core.draft import PARTS
-from nearfar.storage.core.runs import RunRecord, load_run, run_ids
+from nearfar.storage.core.records import RunRecord
+from nearfar.storage.core.runs import load_run, run_ids
 from nearfar.storage.core.store import FOLDERS, KINDS, PINS, Store
 
 

@@ -11,7 +11,7 @@ from skimage.color import rgb2lab
 
 from nearfar.report.drawing import diagnostics, palette
 from nearfar.report.drawing.picture import picture, turn
-from nearfar.storage.core.runs import Result
+from nearfar.storage.core.records import Result
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 VISIONS = {

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from nearfar.report.html import room
 from nearfar.report.text import scores
 from nearfar.report.text.verdict import cautions, verdict
-from nearfar.storage.core.runs import Result, RunRecord, SourceRecord
+from nearfar.storage.core.records import Result, RunRecord, SourceRecord
 
 
 def result(name, area, spearman=0.5, **fields):
