@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from nearfar.storage.core.artifact import Artifact
-from nearfar.storage.core.runs import Result, SourceRecord
+from nearfar.storage.core.records import Result, SourceRecord
 from nearfar.storage.core.store import Store
 
 R = TypeVar("R")
