@@ -1,28 +1,84 @@
 """The neighbour graph, and its exact construction."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from nearfar.dr_tasks.executor import Executor
+from nearfar.dr_tasks.executor import Executor, row_blocks
 from nearfar.dr_tasks.numerics.ordering import nearest
+from nearfar.dr_tasks.spaces.distances import Rows
 from nearfar.dr_tasks.spaces.space import Space
 
 # A method gets the first width that holds its own k, so its map never depends on what runs beside it.
 WIDTHS = (15, 32, 96, 256, 1024)
+SHARD_EDGES = 2**21
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Each item's nearest others, nearest first: never the item itself, never a gap."""
+    """Each item's nearest others, nearest first: never the item itself, never a gap.
 
-    indices: np.ndarray  # int32, (items, k)
-    distances: np.ndarray  # float64, (items, k)
+    The two arrays are in memory, or in the store. There they pickle as references, and block functions
+    `read` their own shards.
+    """
+
+    indices: Any  # int32, (items, k)
+    distances: Any  # float64, (items, k)
     recall: dict[int, float] | None = None  # by k, measured on a sample; None when the graph is exact
 
+    @property
+    def items(self) -> int:
+        return self.indices.shape[0]
+
+    @property
+    def k(self) -> int:
+        return self.indices.shape[1]
+
+    def shards(self) -> list[slice]:
+        return row_blocks(self.items, power_of_two(SHARD_EDGES // self.k))
+
+    def read(self, items: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.indices[items], self.distances[items]
+
     def cut(self, k: int) -> "Graph":
-        indices, distances = (np.ascontiguousarray(part[:, :k]) for part in (self.indices, self.distances))
-        return Graph(indices, distances, self.recall)
+        return Graph(_first_columns(self.indices, k), _first_columns(self.distances, k), self.recall)
+
+    def loaded(self) -> "Graph":
+        return Graph(*self.read(slice(None)), self.recall)
+
+
+def _first_columns(rows: Rows, k: int) -> Rows:
+    if isinstance(rows, np.ndarray):
+        return np.ascontiguousarray(rows[:, :k])
+    return _FirstColumns(rows, k) if k < rows.shape[1] else rows
+
+
+@dataclass(frozen=True)
+class _FirstColumns:
+    """Of stored rows. They are read in pieces, so the wider array is never held."""
+
+    rows: Rows
+    k: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.rows.shape[0], self.k
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.rows.dtype
+
+    def __getitem__(self, items: slice | np.ndarray) -> np.ndarray:
+        wanted = np.arange(*items.indices(self.shape[0])) if isinstance(items, slice) else np.asarray(items)
+        out, order = np.empty((len(wanted), self.k), self.dtype), np.argsort(wanted, kind="stable")
+        for piece in row_blocks(len(wanted), power_of_two(SHARD_EDGES // self.rows.shape[1])):
+            out[order[piece]] = self.rows[wanted[order[piece]]][:, : self.k]
+        return out
+
+
+def power_of_two(at_most: int) -> int:
+    return 1 << max(int(at_most).bit_length() - 1, 0)
 
 
 def width_for(k: int, items: int) -> int:

@@ -7,8 +7,6 @@ distinct distances of 8-bit images stay distinct. Beyond 4 million values it kee
 each doubling.
 """
 
-import timeit
-from functools import cache
 from typing import Any
 
 import numba
@@ -42,21 +40,14 @@ def pack(values: np.ndarray, own: int, bits: int, keys: np.ndarray) -> None:
 
 
 def sort_keys(keys: np.ndarray, bits: int, in_place: bool = False) -> None:
-    """Sort each row of keys from `pack` where it is. Unless `in_place`, that may take a spare row."""
+    """Sort each row of keys from `pack` where it is. Unless `in_place`, that may take a spare row.
+
+    The radix sort is up to ten times as fast as NumPy's on AMD processors. Both give the same order.
+    """
     rows = np.atleast_2d(keys)
-    radix = not in_place and RADIX_FROM <= rows.shape[1] <= RADIX_UP_TO and _radix_is_faster()
+    radix = not in_place and RADIX_FROM <= rows.shape[1] <= RADIX_UP_TO
     if not (radix and _radix_sort(rows, bits)):
         rows.sort(axis=1)
-
-
-@cache
-def _radix_is_faster() -> bool:
-    """NumPy's vectorised sort wins on some processors, and takes ten times as long on AMD's Zen 4."""
-    keys = np.empty((1, 2**14), np.uint64)
-    pack(1 + np.random.default_rng(0).random(keys.size), -1, 14, keys[0])
-    sorts = (lambda: _radix_sort(keys.copy(), 14), lambda: np.sort(keys))
-    radix, vectorised = (min(timeit.repeat(sort, number=1, repeat=5)) for sort in sorts)
-    return radix < vectorised
 
 
 @numba.njit(inline="always")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from nearfar.dr_tasks.quality.intervals import Interval, interval
 from nearfar.dr_tasks.quality.procrustes import procrustes
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import BadInput
+from nearfar.scores import SCORES
 
 VERSION = 1
 EXACT_UP_TO = 100_000  # items; above, so many queries are ranked against the whole bank:
@@ -107,25 +109,28 @@ def assess_maps(
         correlations = [(value, None) for value in values]
     else:
         correlations = [spearman.sampled_spearman(y, queries, partners, total["pairs"]) for y in maps]
-    residuals = procrustes(space, maps, executor) if space.has_coordinates else [(None, None)] * len(maps)
+    others = {
+        score.key: resolve_name(score.function)(space, maps, executor) for score in SCORES if score.function
+    }
 
     found = []
     for m, y in enumerate(maps):
         curves = rank_curves(total["counts"][m], len(queries))
         scores, intervals = _item_scores(total, m, area(curves["r_nx"]), items, sampling)
-        scores |= {"spearman": correlations[m][0], "procrustes": residuals[m][0]}
+        scores |= {"spearman": correlations[m][0]}
         if spread := correlations[m][1]:
             intervals["spearman"] = spread
         facts = {
             "k": sampling.k,
             "sampled": bool(sampling.queries),
-            "procrustes_m2": residuals[m][1],
             "chance": float(total["chance"].mean()),
         }
-        order = ("rnx_auc", "spearman", "procrustes", "stress", "trustworthiness", "continuity")
+        for key, values in others.items():
+            scores[key] = values[m].pop(key)
+            facts |= values[m]
         found.append(
             Assessment(
-                scores={name: scores[name] for name in order},
+                scores={score.key: scores[score.key] for score in SCORES if score.key in scores},
                 intervals=intervals,
                 item_auc=total["sums"][:, m, tally.AREA].copy(),
                 queries=queries,
@@ -179,3 +184,10 @@ def _details(total: tally.Tally, m: int, y: np.ndarray, space: Space) -> dict[st
         points = np.column_stack([space.distances(slice(None))[pairs], pdist(y)])
         details["shepard_points"] = points if space.weights is None else points[space.weights[:][pairs] > 0]
     return details
+
+
+def procrustes_scores(
+    space: Space, maps: Sequence[np.ndarray], executor: Executor
+) -> list[dict[str, float | None]]:
+    found = procrustes(space, maps, executor) if space.has_coordinates else [(None, None)] * len(maps)
+    return [{"procrustes": share, "procrustes_m2": raw} for share, raw in found]

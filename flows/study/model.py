@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -28,14 +28,16 @@ from pydantic import (
 
 from nearfar.errors import BadInput, unknown
 from nearfar.flows.study.space_options import SpaceOptions
+from nearfar.scores import SCORES, TRUTH_SCORES
 from nearfar.storage.reading import Reading
 
 # The scores of which more is better, so that a floor makes sense.
-Floors = dict[Literal["rnx_auc", "spearman", "trustworthiness", "continuity", "label_accuracy"], float]
-AIMS = (
-    *("rnx_auc", "trustworthiness", "continuity", "spearman", "stress", "procrustes", "label_accuracy"),
-    *("truth_rnx_auc", "truth_spearman", "truth_procrustes"),
-)
+FLOORED = tuple(score.key for score in SCORES if score.higher_is_better)
+if TYPE_CHECKING:
+    Floors = dict[str, float]
+else:
+    Floors = dict[Literal[FLOORED], float]
+AIMS = tuple(score.key for score in (*SCORES, *TRUTH_SCORES))
 Location = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)]
 Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1)]
 Values = Annotated[list[Any], Field(min_length=1)]

@@ -13,21 +13,13 @@ from rich.table import Table
 from rich.text import Text
 
 from nearfar.cli import summary
+from nearfar.scores import AREA, SCORES, TRUTH_SCORES
 
 Document = dict[str, Any]
 
 EACH_MAP_UP_TO, REMARKS = 64, 12  # maps of a study, and lines of each kind in a larger one
 
-HEADINGS = {
-    "rnx_auc": "R_NX area",
-    "truth_rnx_auc": "To truth",
-    "trustworthiness": "Trust",
-    "continuity": "Contin.",
-    "spearman": "Spearman",
-    "stress": "Stress",
-    "procrustes": "Procr.",
-    "label_accuracy": "Labels",
-}
+HEADINGS = {score.key: score.heading for score in (AREA, TRUTH_SCORES[0], *SCORES)}
 
 
 def document(found: Any) -> None:

@@ -6,17 +6,12 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from nearfar.scores import AREA, SCORES, STUDY_SCORES
+
 Document = dict[str, Any]
 
 CASES, ROWS = 12, 40  # that are printed; a study with more cases gets a table for each data set
-HEADINGS = {
-    "rnx_auc": "R_NX area",
-    "rnx_range": "R_NX range",
-    "truth_rnx_auc": "To truth",
-    "spearman": "Spearman",
-    "procrustes": "Procr.",
-    "label_accuracy": "Labels",
-}
+HEADINGS = {score.key: score.heading for score in (AREA, *STUDY_SCORES, *SCORES) if score.brief}
 
 
 @dataclass(frozen=True)

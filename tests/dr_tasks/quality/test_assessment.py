@@ -15,6 +15,7 @@ from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
 from nearfar.dr_tasks.quality.spearman import exact_spearman
 from nearfar.dr_tasks.spaces.space import Space
+from nearfar.scores import SCORES, Score
 
 
 def noisy_map(items=60, seed=0):
@@ -42,6 +43,30 @@ def test_scores_follow_their_definitions_among_ties_and_duplicates(items, levels
     assert found.scores["stress"] == pytest.approx(np.linalg.lstsq(d[:, None], delta)[1][0] / (delta @ delta))
     one_spot = textbook.curves(squareform(delta), 0 * y)[1]
     assert found.facts["chance"] == pytest.approx(textbook.area(one_spot), abs=1e-5)
+
+
+def test_b_nx_is_negative_for_a_flattened_sphere_and_positive_for_a_torn_ring():
+    sphere = np.random.default_rng(0).normal(size=(1000, 3))
+    sphere /= np.linalg.norm(sphere, axis=1, keepdims=True)
+    flattened = nearfar.assess(sphere, sphere[:, :2])
+    assert flattened.scores["trustworthiness"] < flattened.scores["continuity"]
+    assert flattened.b_nx[9:100].max() < -0.15
+    angle = np.random.default_rng(0).uniform(0, 2 * np.pi, 300)
+    torn = nearfar.assess(np.column_stack([np.cos(angle), np.sin(angle)]), angle)
+    assert torn.scores["trustworthiness"] > torn.scores["continuity"]
+    assert torn.b_nx[9:100].min() > 0
+
+
+def spread(space, maps, executor):
+    return [{"spread": float(y.std()), "axes": y.shape[1]} for y in maps]
+
+
+def test_a_new_score_is_a_function_and_an_entry_in_the_list(monkeypatch):
+    added = Score("spread", "Spread", "Spread", "The map's deviation.", function=f"{__name__}:spread")
+    monkeypatch.setattr("nearfar.dr_tasks.quality.assessment.SCORES", (*SCORES, added))
+    x, y = noisy_map()
+    found = nearfar.assess(x, y)
+    assert (found.scores["spread"], found.facts["axes"]) == (y.std(), 2)
 
 
 def test_trustworthiness_continuity_and_procrustes_agree_with_peers():
