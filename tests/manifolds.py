@@ -26,6 +26,12 @@ def cloud(items, features=5):
     return np.random.default_rng(1).normal(size=(items, features)) / np.arange(1, features + 1)
 
 
+def clusters():
+    """160 items in four plain clusters."""
+    rng = np.random.default_rng(0)
+    return np.concatenate([rng.normal(size=(40, 8)) + 4 * rng.normal(size=8) for _ in range(4)])
+
+
 def spearman(a, b):
     return spearmanr(pdist(a), pdist(b)).statistic
 

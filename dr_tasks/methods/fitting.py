@@ -7,6 +7,7 @@ import numpy as np
 
 from nearfar.dr_tasks.executor import Executor, Threads
 from nearfar.dr_tasks.methods.method import Fit, Fitted, Problem, Shape
+from nearfar.dr_tasks.methods.narrowing import NARROWED_MAP, moved_out, narrows, widened
 from nearfar.dr_tasks.methods.recipe import LANDMARKS, Recipe, make_recipe
 from nearfar.dr_tasks.methods.registry import find_method
 from nearfar.dr_tasks.neighbours.graph import Graph, width_for
@@ -14,6 +15,7 @@ from nearfar.dr_tasks.neighbours.search import neighbour_graph
 from nearfar.dr_tasks.quality.assessment import check_map
 from nearfar.dr_tasks.spaces.copies import copies_of
 from nearfar.dr_tasks.spaces.distances import Rows
+from nearfar.dr_tasks.spaces.gaps import Narrowed
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import BadInput
 
@@ -33,6 +35,9 @@ def fit_map(
     recipe: Recipe, space: Space, executor: Executor, graph: Graph | None = None, start: Fit | None = None
 ) -> Fit:
     """Shared stages that the recipe needs and that are not given are computed here."""
+    if narrows(recipe.method, space):  # the shared stages are those of the values as they are
+        fit = fit_map(recipe, space.narrowed(), executor, start=None if recipe.polish is None else start)
+        return widened(recipe.method, space, fit, executor)
     if recipe.landmarks:
         fit = fit_landmarks(recipe, space, executor)
         return place_rest(recipe, space, fit, executor)
@@ -62,6 +67,7 @@ def _to_polish(recipe: Recipe, space: Space, executor: Executor, start: Fit | No
 
 def fit_landmarks(recipe: Recipe, space: Space, executor: Executor) -> Fit:
     """The map of a seeded sample alone."""
+    space = space.narrowed() if narrows(recipe.method, space) else space
     chosen = np.sort(np.random.default_rng(recipe.seed).choice(space.items, recipe.landmarks, replace=False))
     fit = fit_map(replace(recipe, landmarks=None), space.subset(chosen), executor)
     return replace(fit, model={**fit.model, LANDMARKS: chosen})
@@ -69,6 +75,8 @@ def fit_landmarks(recipe: Recipe, space: Space, executor: Executor) -> Fit:
 
 def place_rest(recipe: Recipe, space: Space, fit: Fit, executor: Executor) -> Fit:
     """Complete a map of landmarks. Its loss and its model remain those of the landmarks."""
+    if narrows(recipe.method, space):
+        return widened(recipe.method, space, place_rest(recipe, space.narrowed(), fit, executor), executor)
     coordinates = np.empty((space.items, recipe.dims))
     coordinates[fit.model[LANDMARKS]] = fit.coordinates
     rest = np.setdiff1d(np.arange(space.items), fit.model[LANDMARKS])
@@ -84,6 +92,19 @@ def place_rest(recipe: Recipe, space: Space, fit: Fit, executor: Executor) -> Fi
 
 def place_items(recipe: Recipe, space: Space, fit: Fit, rows: Rows, executor: Executor) -> np.ndarray:
     """Coordinates of new rows on a map, which does not move. A copy of a fitted item gets its place."""
+    if narrows(recipe.method, space):
+        near = replace(fit, coordinates=fit.model.get(NARROWED_MAP, fit.coordinates))
+        placed = _place_all(recipe, space.narrowed(), near, Narrowed(rows, space.gaps or ()), executor)
+        if NARROWED_MAP in fit.model:
+            placed = moved_out(placed, near.coordinates, rows, space, executor)
+    else:
+        placed = _place_all(recipe, space, fit, rows, executor)
+    originals = copies_of(space, rows, executor)
+    placed[originals >= 0] = fit.coordinates[originals[originals >= 0]]
+    return placed
+
+
+def _place_all(recipe: Recipe, space: Space, fit: Fit, rows: Rows, executor: Executor) -> np.ndarray:
     fitted, columns = Fitted(space, recipe.params, fit), None
     if recipe.landmarks:
         chosen = fit.model[LANDMARKS]
@@ -92,10 +113,7 @@ def place_items(recipe: Recipe, space: Space, fit: Fit, rows: Rows, executor: Ex
         )
         columns = None if space.has_coordinates else chosen
     blocks = fitted.space.blocks(executor.block_bytes // PLACING_ARRAYS, rows.shape[0])
-    placed = np.concatenate(list(executor.map(_place_new, blocks, rows, columns, recipe, fitted)))
-    originals = copies_of(space, rows, executor)
-    placed[originals >= 0] = fit.coordinates[originals[originals >= 0]]
-    return placed
+    return np.concatenate(list(executor.map(_place_new, blocks, rows, columns, recipe, fitted)))
 
 
 def _place_own(items: np.ndarray, space: Space, recipe: Recipe, fitted: Fitted) -> np.ndarray:

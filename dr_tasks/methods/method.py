@@ -112,6 +112,9 @@ class Method(Generic[P]):
     seeded: bool = True  # False when the seed does not affect the map
     polishes: bool = False  # its parameter `polish` gives a map, which becomes the start
     landmarks: int = 3000  # how many, by default
+    # What the fit sees where a wide gap parts far values from the rest (spaces/survey.py): the gap
+    # narrowed; the same, with the far items then moved out to their true distance; or the values as they are.
+    far_values: Literal["narrowed", "restored", "kept"] = "narrowed"
     version: int | str = 1  # raised whenever the same input would give another map
 
 

@@ -59,7 +59,7 @@ def own_method(name: str, function: Callable[..., Any]) -> Method:
     )
     summary = (inspect.getdoc(function) or "Your own function").splitlines()[0]
     params = create_model("OwnParams", __base__=OpenParams if open_ended else Params, **fields)
-    return Method(name, summary, params, (form,), version=fingerprint(function))
+    return Method(name, summary, params, (form,), far_values="kept", version=fingerprint(function))
 
 
 def place_among_neighbours(fitted: Fitted, rows: Any) -> np.ndarray:

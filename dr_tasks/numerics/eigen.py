@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from nearfar.dr_tasks.executor import single_blas
+from nearfar.notes import Note
 
 TOLERANCE = 1e-8  # of a residual, as a share of its eigenvalue
 NEGLIGIBLE = 1e-12  # an eigenvalue under this share of the largest is rounding noise
@@ -60,7 +61,8 @@ def leading(
         f"The eigensolver stopped after {MAX_PRODUCTS} steps, with a relative residual of "
         f"{residuals.max():.1e}: the axes are approximate."
     )
-    return Spectrum(values[:count], vectors[:, :count], (warning,))
+    note = Note("eigensolver-stopped", warning, residual=float(residuals.max()))
+    return Spectrum(values[:count], vectors[:, :count], (note,))
 
 
 def leading_of(matrix: np.ndarray, count: int) -> Spectrum:
@@ -89,12 +91,13 @@ def _orthonormal(columns: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return columns
 
 
-def significant(spectrum: Spectrum, dims: int) -> Spectrum:
-    """Exactly `dims` eigenpairs: those that are not positive are replaced by zeros, with a warning."""
-    rank = int((spectrum.values > NEGLIGIBLE * max(spectrum.values[0], 0)).sum())
+def significant(spectrum: Spectrum, dims: int, noise: float = NEGLIGIBLE) -> Spectrum:
+    """Exactly `dims` eigenpairs: those under `noise` times the largest become zeros, with a warning."""
+    rank = int((spectrum.values > noise * spectrum.values.max(initial=0)).sum())
     if rank >= dims:
         return spectrum
-    warning = f"Only {rank} of the {dims} dimensions asked for hold any variance; the rest are 0."
+    sentence = f"Only {rank} of the {dims} dimensions asked for hold any variance; the rest are 0."
+    warning = Note("empty-axes", sentence, rank=rank, dims=dims)
     values = np.pad(spectrum.values[:rank], (0, dims - rank))
     vectors = np.pad(spectrum.vectors[:, :rank], ((0, 0), (0, dims - rank)))
     return Spectrum(values, vectors, (*spectrum.warnings, warning))

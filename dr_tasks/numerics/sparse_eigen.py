@@ -11,6 +11,7 @@ from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh, splu
 from nearfar.dr_tasks.executor import single_blas
 from nearfar.dr_tasks.numerics import eigen
 from nearfar.dr_tasks.numerics.eigen import Spectrum
+from nearfar.notes import Note
 
 SHIFT = 1e-10  # makes a singular matrix invertible, and moves its eigenvectors by next to nothing
 ALWAYS_FACTORISED = 2000
@@ -68,4 +69,4 @@ def padded(coordinates: np.ndarray, dims: int) -> tuple[np.ndarray, tuple[str, .
     given = coordinates.shape[1]
     warning = f"The distinct items give only {given} of the {dims} dimensions asked for; the rest are 0."
     coordinates = np.pad(coordinates * eigen.signs(coordinates), ((0, 0), (0, dims - given)))
-    return coordinates, (warning,) if given < dims else ()
+    return coordinates, (Note("empty-axes", warning, rank=given, dims=dims),) if given < dims else ()

@@ -1,7 +1,8 @@
 """A space's rows as Euclidean vectors, and sums over them that never hold the bank whole.
 
 Under the cosine and correlation metrics a vector is the row at unit length (centred first, for
-correlation), so that Euclidean distances between vectors have the order of the space's own.
+correlation), so that Euclidean distances between vectors have the order of the space's own. Under
+Jaccard it is 1 where the row is not 0.
 """
 
 from collections.abc import Callable
@@ -14,8 +15,9 @@ from scipy import sparse
 from nearfar.dr_tasks.executor import Executor, row_blocks
 from nearfar.dr_tasks.methods.method import Shape
 from nearfar.dr_tasks.numerics import eigen
-from nearfar.dr_tasks.spaces.distances import dense, on_sphere
+from nearfar.dr_tasks.spaces.distances import centre_full_columns, dense, on_sphere
 from nearfar.dr_tasks.spaces.space import Space
+from nearfar.notes import Note
 
 BLOCK_VALUES = 2**22
 SPANNED_UP_TO = 2500
@@ -30,16 +32,21 @@ def vectors(rows: Any, metric: str) -> Any:
     rows = sparse.csr_array(rows).astype(np.float64)
     if metric == "cosine":
         rows.data /= np.repeat(np.sqrt(rows.power(2).sum(axis=1)), np.diff(rows.indptr))
+    elif metric == "jaccard":
+        rows.data = np.sign(np.abs(rows.data))
     return rows
 
 
 class Centred:
-    """Vectors less their mean. Sparse ones stay sparse: the mean is taken out of each product."""
+    """Vectors less their mean. Sparse ones stay sparse: `mean` is what is still to be taken out of
+    each product."""
 
     def __init__(self, rows: Any, metric: str, mean: np.ndarray) -> None:
         self.rows, self.mean = vectors(rows, metric), mean
         self.sparse = sparse.issparse(self.rows)
-        if not self.sparse:
+        if self.sparse:
+            self.rows, self.mean = centre_full_columns(self.rows, mean)
+        else:
             self.rows -= mean
 
     def times(self, axes: np.ndarray) -> np.ndarray:
@@ -85,11 +92,15 @@ def _total_of_run(run: list[slice], function: Callable[..., Any], *shared: Any) 
 
 
 def mean_vector(space: Space, executor: Executor) -> np.ndarray:
-    return total(_sum, vector_blocks(space, executor), executor, space) / space.items
+    """Summed about the first item, so that a large offset costs no digits."""
+    first = dense(vectors(space.rows[:1], space.metric))[0]
+    return first + total(_sum, vector_blocks(space, executor), executor, space, first) / space.items
 
 
-def _sum(block: slice, space: Space) -> np.ndarray:
-    return vectors(space.rows[block], space.metric).sum(axis=0)
+def _sum(block: slice, space: Space, origin: np.ndarray) -> np.ndarray:
+    return Centred(space.rows[block], space.metric, origin).combined(np.ones((1, block.stop - block.start)))[
+        0
+    ]
 
 
 def gram_matrix(space: Space, mean: np.ndarray, executor: Executor) -> np.ndarray:
@@ -106,7 +117,7 @@ def _gram_rows(block: slice, blocks: list[slice], space: Space, mean: np.ndarray
         other = own if earlier == block else Centred(space.rows[earlier], space.metric, mean)
         dots = dense(own.rows @ other.rows.T)
         if own.sparse:
-            dots += mean @ mean - (own.rows @ mean)[:, None] - other.rows @ mean
+            dots += own.mean @ other.mean - (own.rows @ other.mean)[:, None] - other.rows @ own.mean
         parts.append(dots)
     return np.hstack(parts)
 
@@ -143,6 +154,9 @@ def in_memory_bytes(shape: Shape) -> int:
 
 
 def metric_warnings(space: Space, method: str) -> tuple[str, ...]:
-    if space.metric == "manhattan":
-        return (f"{method} minimises Euclidean errors; the Manhattan metric enters only the scores.",)
-    return ()
+    if space.metric not in ("manhattan", "jaccard", "hamming"):
+        return ()
+    sentence = (
+        f"{method} minimises Euclidean errors; the {space.metric.title()} metric enters only the scores."
+    )
+    return (Note("metric-unused", sentence, metric=space.metric),)

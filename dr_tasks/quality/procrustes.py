@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from nearfar.dr_tasks.executor import Executor, row_blocks
-from nearfar.dr_tasks.numerics.vectors import stays_sparse, vectors
+from nearfar.dr_tasks.numerics.vectors import Centred, stays_sparse, vectors
+from nearfar.dr_tasks.spaces.distances import dense
 from nearfar.dr_tasks.spaces.space import Space
 
 PANEL_VALUES, PANELS_IN_BLOCK = 2**21, 16
@@ -35,12 +35,10 @@ def procrustes(space: Space, maps: Sequence[np.ndarray], executor: Executor) -> 
 
 
 def _moments(block: tuple[slice, np.ndarray], space: Space, panel: int) -> tuple[Any, float]:
-    """Dense rows are taken from the first item, so that a large offset costs no digits."""
+    """Rows are taken from the first item, so that a large offset costs no digits."""
     span, columns = block
-    origin, products, squares = vectors(space.rows[:1], space.metric), 0.0, 0.0
+    origin, products, squares = dense(vectors(space.rows[:1], space.metric))[0], 0.0, 0.0
     for part in row_blocks(span.stop - span.start, panel):
-        x = vectors(space.rows[span.start + part.start : span.start + part.stop], space.metric)
-        x = x if sparse.issparse(x) else x - origin
-        values = x.data if sparse.issparse(x) else x.ravel()
-        products, squares = products + x.T @ columns[part], squares + float(values @ values)
+        x = Centred(space.rows[span.start + part.start : span.start + part.stop], space.metric, origin)
+        products, squares = products + x.combined(columns[part].T).T, squares + float(x.squares().sum())
     return products, squares

@@ -28,4 +28,5 @@ RANDOM = Method(
     "Random positions: the control that shows what chance scores",
     Params,
     (Form("exact", _fit, _place, lambda shape, params: 8 * shape.items * shape.dims, blocked=True),),
+    far_values="kept",
 )

@@ -92,7 +92,7 @@ def check_rows(rows: Rows, metric: str, executor: Executor, names: Names) -> Non
             return
     if widest:
         raise BadInput(f"The items differ by at most {widest:g}, too little to square. Rescale the data.")
-    under = f" under the {metric} metric" if metric in ("cosine", "correlation") else ""
+    under = f" under the {metric} metric" if metric in ("cosine", "correlation", "jaccard") else ""
     raise BadInput(f"All {rows.shape[0]} items are equal{under}, so there is nothing to map.")
 
 

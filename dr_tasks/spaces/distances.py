@@ -8,7 +8,8 @@ from scipy import sparse
 
 from nearfar.dr_tasks.executor import row_blocks
 
-METRICS = ("euclidean", "cosine", "correlation", "manhattan")
+BINARY_METRICS = ("jaccard", "hamming")
+METRICS = ("euclidean", "cosine", "correlation", "manhattan", *BINARY_METRICS)
 
 PANEL_VALUES = 2**21
 # Centred on 128, a dot product of 8-bit pixels over this many columns stays within 2**24, up to
@@ -16,6 +17,7 @@ PANEL_VALUES = 2**21
 EXACT_COLUMNS = 1024
 # |a|² + |b|² - 2ab loses digits when it is this small a share of |a|² + |b|².
 CANCELLATION = 1e-3
+PARALLEL = 1e-30  # a smaller cosine distance is the rounding of a row's length
 
 
 class Rows(Protocol):
@@ -37,7 +39,11 @@ def dense(rows: Any, dtype: Any = np.float64) -> np.ndarray:
 
 def distances(rows: Any, bank: Rows, metric: str) -> np.ndarray:
     """float64, (rows, bank). Euclidean and Manhattan distances of 8-bit pixels have no rounding error
-    but the root's. Cosine and correlation distances are 1 less the cosine or the correlation."""
+    but the root's. Cosine and correlation distances are 1 less the cosine or the correlation.
+
+    Jaccard is the share of the columns where either is not 0 in which only one is; Hamming is the share
+    of all columns in which the two differ.
+    """
     items, width = bank.shape
     out = np.empty((rows.shape[0], items))
     if sparse.issparse(bank[:1]) and metric != "correlation":
@@ -46,11 +52,17 @@ def distances(rows: Any, bank: Rows, metric: str) -> np.ndarray:
         return out
     panels = row_blocks(items, min(max(PANEL_VALUES // width, 128), 2048))
     pixels = rows.dtype == bank.dtype == np.uint8
-    if metric == "manhattan":
+    if metric == "jaccard":
+        a = dense(rows != 0, np.float32 if width <= 2**24 else np.float64)
+        for panel in panels:
+            b = dense(bank[panel] != 0, a.dtype)
+            out[:, panel] = _jaccard(a @ b.T, a.sum(axis=1), b.sum(axis=1))
+    elif metric in ("manhattan", "hamming"):
         kind = np.uint8 if pixels else np.float64
         a = dense(rows, kind)
+        kernel: Any = _hamming if metric == "hamming" else _manhattan_pixels if pixels else _manhattan
         for panel in panels:
-            (_manhattan_pixels if pixels else _manhattan)(a, dense(bank[panel], kind), out, panel.start)
+            kernel(a, dense(bank[panel], kind), out, panel.start)
     elif metric == "euclidean" and pixels:
         a, a_norms = _centred_pixels(dense(rows, np.uint8))
         for panel in panels:
@@ -71,12 +83,35 @@ def distances(rows: Any, bank: Rows, metric: str) -> np.ndarray:
 
 def on_sphere(rows: np.ndarray, metric: str) -> np.ndarray:
     """Rows whose squared Euclidean distance is twice their cosine or correlation distance.
-    Other metrics leave the rows as they are."""
+    Jaccard makes them 0 and 1, and other metrics leave them as they are."""
+    if metric == "jaccard":
+        return (rows != 0).astype(np.float64)
     if metric == "correlation":
         rows = rows - rows.mean(axis=1, keepdims=True)
     elif metric != "cosine":
         return rows
     return rows / np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+
+
+def full_columns(rows: Any) -> np.ndarray:
+    """The columns of a CSR matrix that are stored for at least half of its rows."""
+    return np.flatnonzero(2 * np.bincount(rows.indices, minlength=rows.shape[1]) >= rows.shape[0])
+
+
+def centre_full_columns(rows: Any, centre: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Sparse rows with the centre taken out of their full columns, and what is left of the centre.
+
+    Only a full column can have an offset so large beside its spread that a product loses its digits.
+    """
+    taken, columns = np.zeros_like(centre), full_columns(rows)
+    taken[columns] = centre[columns]
+    return _less(rows, taken), centre - taken
+
+
+def _less(rows: Any, point: np.ndarray) -> Any:
+    if not point.any():
+        return sparse.csr_array(rows)
+    return sparse.csr_array(rows) - sparse.csr_array(point[None])[np.zeros(rows.shape[0], int)]
 
 
 def _exact_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -94,17 +129,74 @@ def _sparse(a: Any, b: Any, metric: str) -> np.ndarray:
         from sklearn.metrics.pairwise import manhattan_distances
 
         return manhattan_distances(a, b)
+    if metric == "hamming":
+        return _sparse_hamming(a.indptr, a.indices, a.data, b.indptr, b.indices, b.data, a.shape[1])
+    if metric == "jaccard":
+        a, b = (a != 0).astype(np.float64), (b != 0).astype(np.float64)
+        return _jaccard((a @ b.T).toarray(), a.sum(axis=1), b.sum(axis=1))
+    if metric == "euclidean":
+        # A value from the data as the origin of full columns removes a large offset.
+        origin, columns = np.zeros(b.shape[1]), full_columns(b)
+        first = dense(b[:9][:, columns])
+        origin[columns] = np.sort(first, axis=0)[len(first) // 2]
+        a, b = _less(a, origin), _less(b, origin)
     dots = (a @ b.T).toarray()
     a_norms, b_norms = a.multiply(a).sum(axis=1)[:, None], b.multiply(b).sum(axis=1)
-    if metric == "cosine":
-        found = 1 - dots / np.sqrt(a_norms) / np.sqrt(b_norms)
-        return np.where(found > 1e-14, found, 0)
-    squared = a_norms + b_norms - 2 * dots
-    close = np.argwhere(squared < CANCELLATION * (a_norms + b_norms))
-    for block in row_blocks(len(close), 2**14):
-        i, j = close[block].T
+    if metric == "euclidean":
+        squared = a_norms + b_norms - 2 * dots
+        return np.sqrt(_summed_again(squared, squared < CANCELLATION * (a_norms + b_norms), a, b))
+    squared = 2 - 2 * (dots / np.sqrt(a_norms) / np.sqrt(b_norms))
+    a.data /= np.repeat(np.sqrt(a_norms), np.diff(a.indptr))
+    b.data /= np.repeat(np.sqrt(b_norms), np.diff(b.indptr))
+    found = _summed_again(squared, squared < 2 * CANCELLATION, a, b) / 2
+    return np.where(found > PARALLEL, found, 0)
+
+
+def _summed_again(squared: np.ndarray, close: np.ndarray, a: Any, b: Any) -> np.ndarray:
+    pairs = np.argwhere(close)
+    for block in row_blocks(len(pairs), 2**14):
+        i, j = pairs[block].T
         squared[i, j] = (a[i] - b[j]).power(2).sum(axis=1)
-    return np.sqrt(squared)
+    return squared
+
+
+def _jaccard(shared: np.ndarray, a_counts: np.ndarray, b_counts: np.ndarray) -> np.ndarray:
+    """Two rows of zeros are equal."""
+    either = np.add.outer(a_counts, b_counts, dtype=np.float64) - shared
+    return (either - shared) / np.maximum(either, 1)
+
+
+@numba.njit(nogil=True, cache=True)
+def _hamming(a: np.ndarray, b: np.ndarray, out: np.ndarray, at: int) -> None:
+    for tile in range(0, len(b), 16):
+        for i in range(len(a)):
+            for j in range(tile, min(tile + 16, len(b))):
+                total = np.uint32(0)
+                for c in range(a.shape[1]):
+                    total = np.uint32(total + np.uint8(a[i, c] != b[j, c]))
+                out[i, at + j] = total / a.shape[1]
+
+
+@numba.njit(nogil=True, cache=True)
+def _sparse_hamming(
+    a_starts: Any, a_columns: Any, a_values: Any, b_starts: Any, b_columns: Any, b_values: Any, width: int
+) -> np.ndarray:
+    """From the row's count against a row of zeros, corrected at each stored value of the other."""
+    out, row = np.empty((len(a_starts) - 1, len(b_starts) - 1)), np.zeros(width)
+    for i in range(len(out)):
+        filled = 0
+        for at in range(a_starts[i], a_starts[i + 1]):
+            row[a_columns[at]] = a_values[at]
+            filled += a_values[at] != 0
+        for j in range(out.shape[1]):
+            total = filled
+            for at in range(b_starts[j], b_starts[j + 1]):
+                own = row[b_columns[at]]
+                total += int(own != b_values[at]) - int(own != 0)
+            out[i, j] = total / width
+        for at in range(a_starts[i], a_starts[i + 1]):
+            row[a_columns[at]] = 0
+    return out
 
 
 @numba.njit(nogil=True, cache=True)

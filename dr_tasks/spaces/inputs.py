@@ -11,7 +11,9 @@ from nearfar.dr_tasks.spaces.checks import Names, check_rows, check_values, firs
 from nearfar.dr_tasks.spaces.dissimilarities import check_dissimilarities, matrix_space, pair_weights
 from nearfar.dr_tasks.spaces.distances import METRICS, Rows, dense
 from nearfar.dr_tasks.spaces.space import Space
+from nearfar.dr_tasks.spaces.survey import surveyed
 from nearfar.errors import BadInput, unknown
+from nearfar.notes import Note
 
 
 def space_from(x: Any, metric: str = "euclidean", weights: Any = None) -> tuple[Space, list[str]]:
@@ -25,6 +27,8 @@ def space_from(x: Any, metric: str = "euclidean", weights: Any = None) -> tuple[
     else:
         space = Space(_flat(rows), metric)
         check_rows(space.rows, metric, Threads(1), names)
+    space, surprises = surveyed(space, Threads(1), names)
+    warnings += surprises
     if weights is not None:
         space = replace(space, weights=pair_weights(_pairs(_numbers(weights)[0], 0), space, names))
     return space, warnings
@@ -60,7 +64,7 @@ def new_dissimilarities(rows: Any, items: int, names: Names) -> np.ndarray:
 
 
 def _numbers(x: Any) -> tuple[Any, Names, list[str]]:
-    names, warnings = Names(), []
+    names, warnings = Names(), list[str]()
     if hasattr(x, "compute"):  # Dask
         x = x.compute()
     if hasattr(x, "to_pandas") and hasattr(x, "columns"):  # Polars, Arrow
@@ -68,7 +72,8 @@ def _numbers(x: Any) -> tuple[Any, Names, list[str]]:
     if hasattr(x, "select_dtypes"):
         numeric = x.infer_objects().select_dtypes(["number", "bool"], exclude="timedelta")
         if others := [str(name) for name in x.columns if name not in numeric.columns]:
-            warnings.append(f"Columns that do not hold numbers were left out: {', '.join(others)}.")
+            sentence = f"Columns that do not hold numbers were left out: {', '.join(others)}."
+            warnings.append(Note("columns-left-out", sentence, columns=others))
         names = Names(x.index, numeric.columns)
         plain = all(isinstance(dtype, np.dtype) for dtype in numeric.dtypes)
         x = numeric.to_numpy() if plain else numeric.to_numpy(np.float64, na_value=np.nan)

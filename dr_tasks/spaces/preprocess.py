@@ -9,10 +9,12 @@ from scipy import sparse
 
 from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.spaces.checks import Names, first_fault, value_blocks
-from nearfar.dr_tasks.spaces.distances import Rows, dense
+from nearfar.dr_tasks.spaces.distances import Rows, centre_full_columns, dense
+from nearfar.dr_tasks.spaces.survey import far_values
 from nearfar.errors import BadInput
+from nearfar.notes import Note
 
-VERSION = 1
+VERSION = 2
 FENCE = 3  # interquartile ranges above the upper quartile: Tukey's "far out"
 MEDIAN_VALUES = 2**25  # above this, the outlier rule takes its medians from evenly spaced items
 
@@ -124,11 +126,16 @@ def _fitted(step: str, rows: Stepped, executor: Executor, names: Names, remarks:
     if step != "z":
         return {"mean": mean}
     if len(constant := np.flatnonzero(deviation == 0)):
-        shown = ", ".join(names.feature(at) for at in constant[:5]) + ", ..." * (len(constant) > 5)
-        remarks.warnings.append(f"Under z, constant features ({len(constant)}) became 0: {shown}.")
+        shown = _listed([names.feature(at) for at in constant[:5]], len(constant))
+        sentence = f"Under z, constant features ({len(constant)}) became 0: {shown}."
+        remarks.warnings.append(Note("constant-features", sentence, count=len(constant)))
+    if far := far_values(rows, executor):
+        row = far.first[0] if rows.kept is None else int(rows.kept[far.first[0]])
+        consequence = "z shrinks the rest of that column to almost nothing. Put the step outliers before it."
+        remarks.warnings.append(replace(far, first=(row, *far.first[1:])).note(names, consequence))
     scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 0)
     if sparse.issparse(rows[:1]):
-        remarks.notes.append("z scaled the sparse features without centring them.")
+        remarks.notes.append(Note("not-centred", "z scaled the sparse features without centring them."))
         return {"scale": scale}
     return {"mean": mean, "scale": scale}
 
@@ -172,20 +179,29 @@ def _without_outliers(rows: Stepped, executor: Executor, names: Names, remarks: 
     low, high = np.quantile(away, [0.25, 0.75])
     far = away > (high + FENCE * (high - low) if high - low > 1e-9 * high else np.inf)
     before = np.arange(items) if rows.kept is None else rows.kept
-    remarks.notes.append(
+    rule = (
         "An item is an outlier if its distance from the features' medians is over "
         f"{FENCE} interquartile ranges above the upper quartile of those distances."
     )
+    remarks.notes.append(Note("outlier-rule", rule, fence=FENCE))
     if len(sample) < items:
-        remarks.notes.append(f"Those medians come from {len(sample)} evenly spaced items.")
+        sentence = f"Those medians come from {len(sample)} evenly spaced items."
+        remarks.notes.append(Note("outlier-medians", sentence, items=len(sample)))
     dropped = [str(at if names.ids is None else names.ids[at]) for at in before[far][:20]]
-    listing = f": {', '.join(dropped)}{', ...' * (int(far.sum()) > 20)}" if dropped else ""
-    remarks.notes.append(f"Outliers that were left out ({far.sum()} of {items}){listing}.")
-    return replace(rows, kept=before[~far]) if far.any() else rows
+    count = int(far.sum())
+    listing = f": {_listed(dropped, count)}" if count else ""
+    sentence = f"Outliers that were left out ({count} of {items}){listing}."
+    remarks.notes.append(Note("outliers-left-out", sentence, count=count, first=dropped))
+    return replace(rows, kept=before[~far]) if count else rows
+
+
+def _listed(first: list[str], count: int) -> str:
+    return ", ".join(first if count == len(first) else [*first, "..."])
 
 
 def _distances_to(block: slice, rows: Rows, centre: np.ndarray) -> np.ndarray:
     found = rows[block].astype(np.float64)
     if sparse.issparse(found):
+        found, centre = centre_full_columns(found, centre)
         return np.sqrt(np.maximum(found.power(2).sum(axis=1) - 2 * (found @ centre) + centre @ centre, 0))
     return np.linalg.norm(found - centre, axis=1)

@@ -1,6 +1,6 @@
 """A space: items, and the distance between any two of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy import sparse
 
 from nearfar.dr_tasks.executor import BLOCK_BYTES, row_blocks
 from nearfar.dr_tasks.spaces.distances import METRICS, Rows, dense, distances
+from nearfar.dr_tasks.spaces.gaps import Gaps, Narrowed
 
 Items = slice | np.ndarray
 
@@ -29,6 +30,8 @@ class Space:
     unreachable: float = np.inf
     # All pair distances, where they have been computed already.
     stored: Rows | None = None
+    # Where far values lie beyond the rest, as `survey.surveyed` finds them.
+    gaps: Gaps | None = None
 
     @property
     def items(self) -> int:
@@ -68,6 +71,12 @@ class Space:
         size = block_bytes // (8 * self.items + 16 * (self.features or 0))
         most = 256 if self.items < 20_000 else 512
         return row_blocks(self.items if items is None else items, min(size, most))
+
+    def narrowed(self) -> "Space":
+        """With its far values brought next to the rest."""
+        if not self.gaps:
+            return self
+        return replace(self, rows=Narrowed(self.rows, self.gaps), stored=None, gaps=None)
 
     def subset(self, items: np.ndarray) -> "Space":
         """These items alone, in memory."""

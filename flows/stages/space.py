@@ -18,6 +18,7 @@ from nearfar.dr_tasks.spaces.dissimilarities import (
 )
 from nearfar.dr_tasks.spaces.distances import Rows, dense
 from nearfar.dr_tasks.spaces.space import Space
+from nearfar.dr_tasks.spaces.survey import surveyed
 from nearfar.errors import BadInput
 from nearfar.flows.stages.encoding import encoded, written
 from nearfar.flows.study.space_options import SpaceOptions
@@ -31,7 +32,7 @@ from nearfar.storage.ingest.source import Request, ingest
 from nearfar.storage.readers.items import SQUARE_KINDS
 from nearfar.storage.reading import Reading
 
-VERSION = 1
+VERSION = 2
 TEXT_KINDS = ("text", "counts")
 PHOTO_WARNING = (
     "Raw pixels mostly sort photos by brightness and colour. "
@@ -87,7 +88,10 @@ def make_space(
 
 def open_space(stored: StoredSpace) -> Space:
     weights = stored.artifact.array("weights") if "weights" in stored.artifact else None
-    return Space(stored.rows, stored.metric, weights, stored.artifact.attrs.get("unreachable") or np.inf)
+    attrs = stored.artifact.attrs
+    return Space(
+        stored.rows, stored.metric, weights, attrs.get("unreachable") or np.inf, gaps=attrs.get("gaps")
+    )
 
 
 def _metric(bank: Bank, options: SpaceOptions) -> str:
@@ -132,7 +136,10 @@ class _Making:
             check_values(rows, "euclidean", executor, names)
         stepped, remarks = preprocess.fit_steps(rows, steps, executor, names)
         kept = np.arange(bank.items) if stepped.kept is None else stepped.kept
-        check_rows(stepped, metric, executor, replace(names, ids=bank.ids[kept]))
+        kept_names = replace(names, ids=bank.ids[kept])
+        check_rows(stepped, metric, executor, kept_names)
+        space, surprises = surveyed(Space(stepped, metric), executor, kept_names)
+        remarks.warnings += surprises
         is_view = not stepped.changes_values and (encoder or bank.artifact.files.url == self.store.files.url)
         (index.take(kept) if is_view else written(stepped, self.key, self.store, executor)).write(self.draft)
         for at, (_, state) in enumerate(stepped.steps):
@@ -149,8 +156,9 @@ class _Making:
             "image_shape": None if encoder else bank.image_shape,
             "warnings": [PHOTO_WARNING] * (bank.artifact.attrs["photos"] and not encoder) + remarks.warnings,
             "notes": notes + remarks.notes,
+            "gaps": space.gaps,
         }
-        return Space(stepped, metric), kept, attrs
+        return space, kept, attrs
 
     def from_pairs(self) -> tuple[Space, np.ndarray, dict]:
         bank, attrs = self.bank, dict[str, Any](kind=self.bank.kind, image_shape=None, notes=[])
@@ -162,6 +170,8 @@ class _Making:
             matrix = dense(bank.rows[:])
             ceiling = attrs["ceiling"] = similarity_ceiling(matrix) if bank.kind == "similarity" else None
             space, attrs["warnings"] = matrix_space(matrix, Names(bank.ids, bank.ids), ceiling)
+            space, surprises = surveyed(space, Threads(), Names(bank.ids, bank.ids))
+            attrs |= {"gaps": space.gaps, "warnings": attrs["warnings"] + surprises}
             attrs["notes"] += [f"A similarity s became the dissimilarity {ceiling:g} - s."] if ceiling else []
         written(space.rows, self.key, self.store, Threads()).write(self.draft)
         self.draft.write("ids", bank.ids, ("item",))

@@ -9,7 +9,7 @@ from nearfar.errors import unknown
 
 # Named here as well as in dr_tasks, which `nearfar --help` must not load.
 STEPS = ("log", "log1p", "z", "centre", "double-centre", "outliers")
-METRICS = ("euclidean", "cosine", "correlation", "manhattan", "precomputed")
+METRICS = ("euclidean", "cosine", "correlation", "manhattan", "jaccard", "hamming", "precomputed")
 
 
 class SpaceOptions(BaseModel):
@@ -21,7 +21,9 @@ class SpaceOptions(BaseModel):
     )
     preprocess: list[str] = Field([], description=f"Steps, in order, from: {', '.join(STEPS)}.")
     metric: str | None = Field(
-        None, description="euclidean, cosine, correlation or manhattan. Default: euclidean; cosine for text."
+        None,
+        description="euclidean, cosine, correlation, manhattan, jaccard or hamming. "
+        "Default: euclidean; cosine for text.",
     )
     weights: str | None = Field(None, description="A file with a square matrix of weights for the pairs.")
 

@@ -94,4 +94,5 @@ AUTOENCODER = Method(
     ),
     resolve=_resolve,
     landmarks=60_000,
+    version=2,
 )

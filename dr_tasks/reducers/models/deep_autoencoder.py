@@ -98,4 +98,5 @@ DEEP_AUTOENCODER = Method(
     ),
     resolve=_resolve,
     landmarks=60_000,
+    version=2,
 )

@@ -14,6 +14,7 @@ from nearfar.dr_tasks.numerics.vectors import metric_warnings, vector_blocks, ve
 from nearfar.dr_tasks.reducers.spectral import pca
 from nearfar.dr_tasks.spaces.distances import dense
 from nearfar.dr_tasks.spaces.space import Space
+from nearfar.notes import Note
 
 # Data with more features than this enters a network as its leading principal components.
 WIDEST_INPUT, COMPONENTS = 2048, 128
@@ -55,21 +56,27 @@ def inputs(problem: Problem) -> tuple[np.ndarray, Fit]:
         width = input_width(Shape(space.items, space.features, problem.dims))
         reduced = pca.principal_components(space, width, executor, tolerance=0.05)  # any good basis will do
         kept = sum(reduced.facts["explained_variance"])
-        warning = (
+        sentence = (
             f"The network sees {width} principal components, which hold {kept:.0%} of the variance of the "
             f"{space.features} features."
         )
+        warning = Note("input-reduced", sentence, components=width, variance=kept)
         fit = Fit(np.empty(0), reduced.loss, model=reduced.model, warnings=(*fit.warnings, warning))
         space = Space(reduced.coordinates)
-    # Taken from the first item, so that a large offset costs no digits of a float32.
-    first, x = dense(vectors(space.rows[:1], space.metric))[0], np.empty(space.rows.shape, np.float32)
-    for block in vector_blocks(Space(x), executor):
-        x[block] = dense(vectors(space.rows[block], space.metric)) - first
-    low = x.min(axis=0)
-    x -= low
-    scale = float(x.max()) or 1.0
-    x /= scale
-    return x, replace(fit, model={**fit.model, "low": first + low, "scale": np.array([scale])})
+    # Scaled in float64, so that neither a large offset nor any magnitude costs digits of a float32.
+    x = np.empty(space.rows.shape, np.float32)
+    blocks = vector_blocks(Space(x), executor)
+    lows, highs = zip(*executor.map(_extremes, blocks, space), strict=True)
+    low = np.min(lows, axis=0)
+    scale = float((np.max(highs, axis=0) - low).max()) or 1.0
+    for block in blocks:
+        x[block] = (dense(vectors(space.rows[block], space.metric)) - low) / scale
+    return x, replace(fit, model={**fit.model, "low": low, "scale": np.array([scale])})
+
+
+def _extremes(block: slice, space: Space) -> tuple[np.ndarray, np.ndarray]:
+    found = dense(vectors(space.rows[block], space.metric))
+    return found.min(axis=0), found.max(axis=0)
 
 
 def standardised(x: np.ndarray, fit: Fit) -> tuple[np.ndarray, Fit]:

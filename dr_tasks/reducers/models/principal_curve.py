@@ -23,6 +23,7 @@ from nearfar.dr_tasks.reducers import neighbourhoods
 from nearfar.dr_tasks.reducers.neighbourhoods import GraphParams
 from nearfar.dr_tasks.reducers.spectral import geodesic, isomap, kernel_map
 from nearfar.errors import Refused
+from nearfar.notes import Note
 
 # By dims: splines along each axis, points of the search grid along each, and the default `df`.
 SPLINES = {1: 60, 2: 14, 3: 7}
@@ -55,7 +56,8 @@ def _resolve(params: CurveParams, shape: Shape) -> tuple[CurveParams, list[str]]
         return params, notes
     df = min(DF[shape.dims], max(shape.items // 3, shape.dims + 1))
     if df < DF[shape.dims]:
-        notes.append(f"df lowered from {DF[shape.dims]} to {df} for {shape.items} items.")
+        sentence = f"df lowered from {DF[shape.dims]} to {df} for {shape.items} items."
+        notes.append(Note("default-lowered", sentence, name="df", default=DF[shape.dims], value=df))
     return params.model_copy(update={"df": float(df)}), notes
 
 
@@ -227,4 +229,5 @@ PRINCIPAL_CURVE = Method(
     max_dims=3,
     seeded=False,
     landmarks=6000,
+    version=2,
 )

@@ -31,6 +31,7 @@ from nearfar.dr_tasks.numerics.vectors import (
 from nearfar.dr_tasks.reducers.models import som_grid
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import Refused
+from nearfar.notes import Note
 
 MAX_NODES = 10_000
 FINAL_RATE = 0.02  # of the first
@@ -69,7 +70,8 @@ def _resolve(params: SomParams, shape: Shape) -> tuple[SomParams, list[str]]:
     grid = "x".join([str(round(100 ** (1 / shape.dims)))] * shape.dims)
     if "grid" in params.model_fields_set:
         raise Refused(f"grid={params.grid} needs one side for each of {shape.dims} dimensions, as in {grid}.")
-    return params.model_copy(update={"grid": grid}), [f"grid set to {grid} for dims={shape.dims}."]
+    note = Note("grid-set", f"grid set to {grid} for dims={shape.dims}.", grid=grid, dims=shape.dims)
+    return params.model_copy(update={"grid": grid}), [note]
 
 
 def _radii(params: SomParams, count: int) -> np.ndarray:
@@ -219,4 +221,5 @@ SOM = Method(
     ),
     resolve=_resolve,
     max_dims=6,
+    version=2,
 )

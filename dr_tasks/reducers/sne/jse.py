@@ -62,4 +62,5 @@ JSE = Method(
     JseParams,
     Annealing(stages).forms(),
     lower_perplexity,
+    version=2,
 )

@@ -51,10 +51,12 @@ MS_SNE = Method(
     "Multi-scale SNE: keeps neighbourhoods of every size",
     StagedParams,
     Annealing(sne_stages, steepness).forms(),
+    version=2,
 )
 MS_JSE = Method(
     "ms-jse",
     "Multi-scale JSE: keeps neighbourhoods of every size, and keeps false neighbours out",
     MsJseParams,
     Annealing(jse_stages, steepness).forms(),
+    version=2,
 )

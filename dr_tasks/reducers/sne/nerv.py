@@ -42,4 +42,5 @@ NERV = Method(
     NervParams,
     Annealing(stages).forms(),
     lower_perplexity,
+    version=2,
 )

@@ -33,4 +33,5 @@ SNE = Method(
     PerplexityParams,
     Annealing(stages).forms(),
     lower_perplexity,
+    version=2,
 )

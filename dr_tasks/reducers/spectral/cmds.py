@@ -13,6 +13,7 @@ from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Params, P
 from nearfar.dr_tasks.numerics import eigen
 from nearfar.dr_tasks.reducers.spectral import kernel_map, pca
 from nearfar.dr_tasks.spaces.space import Space
+from nearfar.notes import Note
 
 # The whole spectrum takes cubic time, so negative mass is measured on at most so many items.
 SPECTRUM_ITEMS = 1000
@@ -31,7 +32,8 @@ def _fit(problem: Problem[Params]) -> Fit:
     mass, measured_on = _negative_mass(space)
     warnings = fit.warnings
     if mass > NOTABLE_MASS:
-        warnings += (f"The distances are not Euclidean: {mass:.0%} of the eigenvalue mass is negative.",)
+        sentence = f"The distances are not Euclidean: {mass:.0%} of the eigenvalue mass is negative."
+        warnings += (Note("not-euclidean", sentence, negative_mass=mass),)
     facts = {**fit.facts, "negative_mass": mass, "negative_mass_items": measured_on}
     return replace(fit, facts=facts, warnings=warnings)
 
@@ -68,4 +70,6 @@ CMDS = Method(
     (Form("exact", _fit, _place, _memory, up_to=kernel_map.HELD_UP_TO, blocked=True),),
     seeded=False,
     landmarks=5000,
+    far_values="kept",
+    version=2,
 )

@@ -61,4 +61,5 @@ EIGENMAPS = Method(
     resolve=neighbourhoods.resolve,
     seeded=False,
     landmarks=20_000,
+    version=2,
 )

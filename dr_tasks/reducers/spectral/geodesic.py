@@ -12,6 +12,7 @@ from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.neighbours.graph import Graph
 from nearfar.dr_tasks.numerics.ordering import nearest
 from nearfar.dr_tasks.spaces.space import Space
+from nearfar.notes import Note
 
 # A piece is linked to at most so many others in a round, which keeps a shattered graph sparse.
 LINKS_PER_PIECE = 32
@@ -30,9 +31,10 @@ def joined_links(space: Space, graph: Graph, executor: Executor) -> tuple[sparse
         count, pieces = connected_components(links, directed=False)
         if count == 1:
             return links, tuple(warnings[:1])
-        warnings.append(
+        sentence = (
             f"The graph of {k} neighbours is in {count} pieces, which were joined by their shortest links."
         )
+        warnings.append(Note("pieces-joined", sentence, k=k, pieces=int(count)))
         # Every link has an end outside the largest piece, so only those items need their distances.
         outside = np.flatnonzero(pieces != np.bincount(pieces).argmax())
         outside = outside[np.argsort(pieces[outside], kind="stable")]

@@ -49,4 +49,5 @@ ISOMAP = Method(
     resolve=neighbourhoods.resolve,
     seeded=False,
     landmarks=5000,
+    version=2,
 )

@@ -69,4 +69,5 @@ KPCA = Method(
     (Form("exact", _fit, _place, kernel_map.memory, up_to=15_000, blocked=True),),
     seeded=False,
     landmarks=5000,
+    version=2,
 )

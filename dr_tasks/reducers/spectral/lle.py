@@ -21,6 +21,7 @@ from nearfar.dr_tasks.reducers.neighbourhoods import GraphParams
 from nearfar.dr_tasks.reducers.spectral import geodesic
 from nearfar.dr_tasks.spaces.distances import dense, distances
 from nearfar.dr_tasks.spaces.space import Space
+from nearfar.notes import Note
 
 REGULARISATION = 1e-3
 CACHED_VALUES = 2**17
@@ -140,9 +141,8 @@ def _fit(problem: Problem[LleParams]) -> Fit:
     links, warnings = geodesic.joined_links(space, graph, executor)
     neighbours, opened = _opened(neighbourhoods.adjacency(graph.indices, np.ones(graph.indices.shape)), links)
     if opened and not warnings:
-        warnings = (
-            f"Groups of items with no neighbour outside ({opened}) were given their links to the rest.",
-        )
+        sentence = f"Groups of items with no neighbour outside ({opened}) were given their links to the rest."
+        warnings = (Note("groups-linked", sentence, groups=opened),)
     rebuilding = rebuilding_matrix(space, neighbours, problem.params.regularisation, executor)
     residual = sparse.eye_array(space.items) - rebuilding
     with single_blas():
@@ -182,4 +182,5 @@ LLE = Method(
     resolve=neighbourhoods.resolve,
     seeded=False,
     landmarks=8000,
+    version=2,
 )

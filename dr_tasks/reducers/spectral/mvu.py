@@ -20,6 +20,7 @@ from nearfar.dr_tasks.numerics.optimiser import minimise
 from nearfar.dr_tasks.reducers import neighbourhoods
 from nearfar.dr_tasks.reducers.neighbourhoods import GraphParams
 from nearfar.dr_tasks.reducers.spectral import geodesic, isomap, kernel_map, lle
+from nearfar.notes import Note
 
 STEPS_PER_ROUND = 100
 STIFFNESS = 100.0  # a softer penalty lets a sheet overstretch and narrow, which is slow to undo
@@ -118,7 +119,8 @@ def _fit(problem: Problem[MvuParams]) -> Fit:
         spectrum = eigen.significant(eigen.leading_of(y.T @ y, problem.dims), problem.dims)
         coordinates = y @ spectrum.vectors
     if violation > NOTABLE_VIOLATION:
-        warnings += (f"Neighbours are still {violation:.0%} too far apart; more rounds would bring them in.",)
+        sentence = f"Neighbours are still {violation:.0%} too far apart; more rounds would bring them in."
+        warnings += (Note("constraints-violated", sentence, violation=violation),)
     trace = float((y**2).sum())
     facts = {"trace": trace, "violation": violation, "explained_variance": (spectrum.values / trace).tolist()}
     fit = Fit(coordinates * eigen.signs(coordinates), facts=facts, warnings=warnings + spectrum.warnings)
@@ -142,4 +144,5 @@ MVU = Method(
     resolve=neighbourhoods.resolve,
     seeded=False,
     landmarks=6000,
+    version=2,
 )

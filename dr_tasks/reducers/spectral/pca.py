@@ -4,6 +4,7 @@ The map is the projection of the centred vectors on the leading eigenvectors of 
 The loss is the mean squared distance from a vector to its projection.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +27,8 @@ from nearfar.dr_tasks.spaces.space import Space
 # An iterative solve takes about so many passes, and reading a value costs about so many flops.
 PASSES, READING_FLOPS = 12, 100
 LARGEST_MATRIX = 4096
+# As shares of the largest eigenvalue: one solve gets few digits of the first, and float64 none of the second.
+FAINT, ROUNDING = 1e-8, 1e-29
 
 
 def principal_components(
@@ -34,21 +37,20 @@ def principal_components(
     """The model holds `mean` (features) and `axes` (features, dims)."""
     mean, blocks = mean_vector(space, executor), vector_blocks(space, executor, 2 * dims)
     solver = _cheapest_solver(space, dims, len(blocks), executor.block_bytes)
+
+    def scatter_times(axes: np.ndarray) -> np.ndarray:
+        return total(_scatter_times, blocks, executor, space, mean, axes)
+
     if solver == "covariance":
         spectrum = eigen.leading_of(total(_scatter, blocks, executor, space, mean), dims)
     elif solver == "gram":
         spectrum = eigen.leading_of(gram_matrix(space, mean, executor), dims)
-    else:
-        spectrum = eigen.leading(
-            lambda axes: total(_scatter_times, blocks, executor, space, mean, axes),
-            len(mean),
-            dims,
-            tolerance,
-        )
-    spectrum = eigen.significant(spectrum, dims)
-    if solver == "gram":
-        weights = spectrum.vectors * eigen.inverse(np.sqrt(spectrum.values))
+        weights = spectrum.vectors * eigen.inverse(np.sqrt(spectrum.values.clip(0)))
         spectrum = replace(spectrum, vectors=combine(space, mean, weights.T, executor).T)
+    else:
+        spectrum = eigen.leading(scatter_times, len(mean), dims, tolerance)
+    spectrum = _with_faint_axes(spectrum, scatter_times, min(dims, len(mean)), tolerance)
+    spectrum = eigen.significant(_above_rounding(spectrum, space, mean), dims, noise=0)
 
     parts, squares = zip(*executor.map(_projected, blocks, space, mean, spectrum.vectors), strict=True)
     coordinates, scatter = np.concatenate(parts), sum(squares)
@@ -60,6 +62,38 @@ def principal_components(
         facts={"solver": solver, "explained_variance": (spectrum.values / (scatter or 1)).tolist()},
         warnings=spectrum.warnings,
     )
+
+
+def _with_faint_axes(
+    spectrum: eigen.Spectrum, scatter_times: Callable[[np.ndarray], np.ndarray], dims: int, tolerance: float
+) -> eigen.Spectrum:
+    """Beside a far value, the other eigenvalues drown in the rounding of the first. They are found again
+    from the data, with the stronger axes projected out."""
+    values, axes, done = spectrum.values[:dims], spectrum.vectors[:, :dims], 0
+    while values[done] > ROUNDING * values[0]:
+        done += int((values[done:] > FAINT * values[done]).sum())
+        if done == dims:
+            break
+        strong = np.linalg.qr(axes[:, :done])[0]
+
+        def across(columns: np.ndarray, strong: np.ndarray = strong) -> np.ndarray:
+            for _ in range(2):
+                columns = columns - strong @ (strong.T @ columns)
+            return columns
+
+        rest = eigen.leading(lambda v: across(scatter_times(across(v))), len(axes), dims - done, tolerance)
+        values, axes = np.r_[values[:done], rest.values], np.hstack([axes[:, :done], across(rest.vectors)])
+    return replace(spectrum, values=values, vectors=axes)
+
+
+def _above_rounding(spectrum: eigen.Spectrum, space: Space, mean: np.ndarray) -> eigen.Spectrum:
+    """Without the axes that hold no more variance than the rounding of the data's own values would."""
+    values, shares = spectrum.values.clip(0), spectrum.vectors**2
+    epsilon = float(np.finfo(space.rows.dtype if space.rows.dtype == np.float32 else np.float64).eps)
+    column_squares = space.items * mean**2 + shares @ values
+    real = np.logical_and.accumulate(values > epsilon**2 * (column_squares @ shares) + ROUNDING * values[0])
+    real[0] = values[0] > 0
+    return replace(spectrum, values=values[real], vectors=spectrum.vectors[:, real])
 
 
 def _cheapest_solver(space: Space, dims: int, blocks: int, block_bytes: int) -> str:
@@ -113,4 +147,6 @@ PCA = Method(
     Params,
     (Form("exact", _fit, place, memory, needs=("rows",), blocked=True),),
     seeded=False,
+    far_values="kept",
+    version=2,
 )

@@ -131,4 +131,5 @@ CCA = Method(
     CcaParams,
     (EXACT,),
     resolve,
+    version=2,
 )

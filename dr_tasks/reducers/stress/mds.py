@@ -28,5 +28,11 @@ def _pairs(targets: Any, weights: Any, points: Any, axes: Any, first: int, param
 RAW_STRESS = Stress(_pairs, power=2)
 
 MDS = Method(
-    "mds", "Metric MDS: keeps distances, by least squares", StressParams, (RAW_STRESS.form(),), seeded=False
+    "mds",
+    "Metric MDS: keeps distances, by least squares",
+    StressParams,
+    (RAW_STRESS.form(),),
+    seeded=False,
+    far_values="restored",
+    version=2,
 )

@@ -22,6 +22,7 @@ from nearfar.dr_tasks.reducers.stress.isotonic import (
 )
 from nearfar.dr_tasks.reducers.stress.mds import RAW_STRESS
 from nearfar.dr_tasks.reducers.stress.stress import StressParams, place_at
+from nearfar.notes import Note
 
 BINS = 1024
 TABLE = 2**14
@@ -65,10 +66,11 @@ def _degeneracy(y: np.ndarray, ranked: Ranked) -> tuple[str, ...]:
     near, reach = np.median(np.linalg.norm(y[ends[:, 0]] - y[ends[:, 1]], axis=1)), np.ptp(y, axis=0).max()
     if near / reach >= DEGENERATE * ranked.deltas[low] / ranked.deltas[-1]:
         return ()
-    return (
+    sentence = (
         "The map is degenerate: outliers or far clusters let the loss fall to nearly 0 while the groups "
-        "shrink to points. Try --preprocess outliers, or -m mds.",
+        "shrink to points. Try --preprocess outliers, or -m mds."
     )
+    return (Note("degenerate-map", sentence),)
 
 
 def _in_data_units(
@@ -104,4 +106,6 @@ EXACT: Form[NmdsParams] = Form(
     up_to=7000,
 )
 
-NMDS = Method("nmds", "Non-metric MDS: keeps the order of distances", NmdsParams, (EXACT,), seeded=False)
+NMDS = Method(
+    "nmds", "Non-metric MDS: keeps the order of distances", NmdsParams, (EXACT,), seeded=False, version=2
+)

@@ -37,4 +37,6 @@ SAMMON = Method(
     StressParams,
     (SAMMON_STRESS.form(),),
     seeded=False,
+    far_values="restored",
+    version=2,
 )

@@ -30,4 +30,6 @@ SSTRESS = Method(
     StressParams,
     (SQUARED_STRESS.form(),),
     seeded=False,
+    far_values="restored",
+    version=2,
 )

@@ -48,7 +48,8 @@ class Stress:
         found, history = minimise(lambda y: sum_pairs(held, self.kernel, y), start, problem.params.iterations)
         # With all items on one spot, every term is delta to the power.
         total = sum_pairs(held, self.kernel, np.zeros_like(start))[0]
-        losses = np.array(history) * (1 / total if self.relative else unit**self.power)
+        with np.errstate(over="ignore"):  # past float64, only the normalised loss can be given
+            losses = np.array(history) * (1 / total if self.relative else np.float64(unit) ** self.power)
         facts = {"iterations": len(history) - 1, "normalised_loss": history[-1] / total}
         return Fit(found * unit, float(losses[-1]), losses, facts=facts)
 

@@ -39,3 +39,24 @@ def test_close_pairs_far_from_the_origin_keep_their_digits(kind):
     found = distances(kind(rows), kind(rows), "euclidean")
     np.testing.assert_allclose(found, cdist(rows, rows), rtol=1e-6)
     assert found[5, 31] == 0
+
+
+@pytest.mark.parametrize("metric", ["jaccard", "hamming"])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("dtype", "levels"), [(np.uint8, 2), (np.float32, 2), (np.int64, 4)])
+def test_jaccard_and_hamming_are_scipy_s(metric, form, dtype, levels):
+    rng = np.random.default_rng(0)
+    x = (rng.integers(0, levels, (60, 300)) * (rng.random((60, 300)) < 0.3)).astype(dtype)
+    x[:2] = 0
+    compared = x != 0 if metric == "jaccard" else x
+    np.testing.assert_allclose(
+        distances(form(x[:20]), form(x), metric), cdist(compared[:20], compared, metric), rtol=1e-15
+    )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_large_offset_costs_sparse_rows_no_digits(metric):
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.random((50, 40)) < 0.15, 1.7e9 + rng.integers(0, 3, 50)]
+    rows = sparse.csr_array(x)
+    np.testing.assert_allclose(distances(rows, rows, metric), distances(x, x, metric), rtol=1e-9)
