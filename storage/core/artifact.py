@@ -10,17 +10,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xxhash
 from cachetools import LRUCache
-from scipy import sparse
 
 from nearfar.errors import StoreError
-from nearfar.storage.core import chunks
-from nearfar.storage.core.chunks import METADATA
-from nearfar.storage.core.files import Files
+from nearfar.storage.core import chunks, schema
+from nearfar.storage.core.files import METADATA, Files
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 DAMAGED = "work/damaged"
 
@@ -69,6 +70,10 @@ class Artifact:
         """None unless the artifact is complete."""
         if (data := files.read(f"{ref}/{METADATA}")) is None:
             return None
+        return cls.from_mark(files, ref, data)
+
+    @classmethod
+    def from_mark(cls, files: Files, ref: str, data: bytes) -> "Artifact":
         try:
             attrs = json.loads(data)["attributes"]
             intact = attrs["nearfar"].pop("checksum") == json_checksum(attrs)
@@ -91,6 +96,15 @@ class Artifact:
         members = (folder.rpartition("/") for folder, _, file in paths if file == METADATA)
         return sorted(name for parent, _, name in members if parent == group)
 
+    def arrays(self, group: str = "") -> list[str]:
+        """Every array below a group, by its full name. A sparse one counts as one."""
+        found = []
+        for name in self.names(group):
+            path = f"{group}/{name}" if group else name
+            inside = [] if f"{path}/indptr" in self else self.arrays(path)
+            found += inside or [path]
+        return found
+
     def array(self, name: str) -> "StoredArray | StoredSparse":
         """Rows that are read when they are sliced."""
         if name not in self:
@@ -100,6 +114,19 @@ class Artifact:
     def read(self, name: str) -> Any:
         """The whole array: a NumPy array, or a CSR array if it was written sparse."""
         return self.array(name).whole()
+
+    def optional(self, name: str) -> Any:
+        """The whole array, or None if the artifact lacks it."""
+        if name in self:
+            return self.read(name)
+        if schema.declared(self.ref, name) is None:
+            raise KeyError(f"{self.ref} is of a kind that has no array {name!r}")
+        return None
+
+    def attribute(self, name: str) -> Any:
+        """An attribute that the schema declares. An optional one that is absent is None."""
+        optional = schema.kind_of(self.ref).attributes[name].optional
+        return self.attrs.get(name) if optional else self.attrs[name]
 
     def file(self, path: str) -> bytes:
         data = self.files.read(f"{self.ref}/{path}")
@@ -211,15 +238,17 @@ class StoredSparse:
     def dtype(self) -> np.dtype:
         return self._part("data").dtype
 
-    def whole(self) -> sparse.csr_array:
+    def whole(self) -> "csr_array":
         return self[:]
 
-    def __getitem__(self, items: slice | np.ndarray) -> sparse.csr_array:
+    def __getitem__(self, items: slice | np.ndarray) -> "csr_array":
+        from scipy.sparse import csr_array  # slow to import, and listing runs needs none
+
         wanted = np.arange(*items.indices(self.shape[0])) if isinstance(items, slice) else np.asarray(items)
         if not len(wanted):
-            return sparse.csr_array((0, self.shape[1]), dtype=self.dtype)
+            return csr_array((0, self.shape[1]), dtype=self.dtype)
         first, last = int(wanted.min()), int(wanted.max())
         starts = self._part("indptr")[first : last + 2]
         span = slice(int(starts[0]), int(starts[-1]))
         parts = self._part("data")[span], self._part("indices")[span], starts - starts[0]
-        return sparse.csr_array(parts, shape=(last + 1 - first, self.shape[1]))[wanted - first]
+        return csr_array(parts, shape=(last + 1 - first, self.shape[1]))[wanted - first]

@@ -1,18 +1,21 @@
 """A bank: the items of a source in order, with their ids, labels and columns."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearfar.notes import UNCODED, as_note, notes_json
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.draft import Draft
-from nearfar.storage.core.segments import Index, SegmentRows, digest
+from nearfar.storage.core.segments import TEXT_BLOCK, Index, SegmentRows, digest
 from nearfar.storage.core.store import Store, make_ref
-from nearfar.storage.readers.items import Items
+
+if TYPE_CHECKING:
+    from nearfar.storage.readers.items import Items
 
 THUMBNAIL_SIDE = 64
 VERSION = 1  # of the readers
@@ -30,7 +33,7 @@ class Listed:
 
     @property
     def items(self) -> int:
-        return self.artifact.attrs["items"]
+        return self.artifact.attribute("items")
 
     @property
     def rows(self) -> SegmentRows:
@@ -43,7 +46,7 @@ class Listed:
     @property
     def image_shape(self) -> tuple[int, int, int] | None:
         """(height, width, channels), where a row is a picture."""
-        shape = self.artifact.attrs["image_shape"]
+        shape = self.artifact.attribute("image_shape")
         return (shape[0], shape[1], shape[2]) if shape else None
 
     @cached_property
@@ -53,18 +56,35 @@ class Listed:
 
     @property
     def warnings(self) -> list[str]:
-        return list(self.artifact.attrs["warnings"])
+        return [as_note(note) for note in self.artifact.attribute("warnings")]
 
     @property
     def notes(self) -> list[str]:
-        return list(self.artifact.attrs["notes"])
+        return [as_note(note) for note in self.artifact.attribute("notes")]
 
     def optional(self, name: str) -> Any:
         """An array, or None. Text comes as an array of Python strings."""
-        if name not in self.artifact:
-            return None
-        found = self.artifact.read(name)
-        return found.astype(object) if found.dtype.kind == "T" else found
+        found = self.artifact.optional(name)
+        return None if found is None else _plain(found)
+
+    def values_at(self, name: str, items: slice | np.ndarray) -> np.ndarray:
+        """Some items' values in an array. Only the chunks that hold them are read, one at a time."""
+        return _plain(self.artifact.array(name)[self.positions(items)])
+
+    def positions(self, items: slice | np.ndarray) -> np.ndarray:
+        """Of a slice, a mask or a list of positions."""
+        if isinstance(items, slice):
+            return np.arange(*items.indices(self.items))
+        chosen = np.asarray(items)
+        return np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.int64, copy=False)
+
+    def blocks(self) -> Iterator[slice]:
+        """All items, so many at a time as one chunk of ids holds."""
+        return (slice(at, min(at + TEXT_BLOCK, self.items)) for at in range(0, self.items, TEXT_BLOCK))
+
+
+def _plain(values: Any) -> Any:
+    return values.astype(object) if values.dtype.kind == "T" else values
 
 
 @dataclass(frozen=True)
@@ -79,21 +99,22 @@ class Bank(Listed):
     @property
     def kind(self) -> str:
         """images, features, dissimilarity, similarity, graph, text or counts."""
-        return self.artifact.attrs["kind"]
+        return self.artifact.attribute("kind")
 
     @property
     def content(self) -> str:
         """A hash of the ids and rows, which labels and other columns do not change."""
-        return self.artifact.attrs["content"]
+        return self.artifact.attribute("content")
 
     @property
     def levels(self) -> tuple[float, float] | None:
         """The values of black and white. None: each picture's own range."""
-        levels = self.artifact.attrs["levels"]
+        levels = self.artifact.attribute("levels")
         return (levels[0], levels[1]) if levels else None
 
     @cached_property
     def ids(self) -> np.ndarray:
+        """All at once, like `labels` and `columns`: about 70 bytes an item. Prefer `ids_at`."""
         return self.optional("ids")
 
     @cached_property
@@ -102,18 +123,61 @@ class Bank(Listed):
 
     @cached_property
     def columns(self) -> dict[str, np.ndarray]:
-        """Text or float values for each item, to colour a map by."""
-        return {
-            name: self.optional(f"columns/{at}") for at, name in enumerate(self.artifact.attrs["columns"])
-        }
+        """Values for each item, to colour a map by."""
+        return {name: self.column_at(name, slice(None)) for name in self.column_names}
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(self.artifact.attribute("columns"))
+
+    @property
+    def has_labels(self) -> bool:
+        return "labels" in self.artifact
+
+    def ids_at(self, items: slice | np.ndarray) -> np.ndarray:
+        return self.values_at("ids", items)
+
+    def labels_at(self, items: slice | np.ndarray) -> np.ndarray | None:
+        return self.values_at("labels", items) if self.has_labels else None
+
+    def column_at(self, name: str, items: slice | np.ndarray) -> np.ndarray:
+        return self.values_at(f"columns/{self.column_names.index(name)}", items)
+
+    def label_codes(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The distinct labels in order, and each item's place among them. No label is the label ""."""
+        if not self.has_labels:
+            return None
+        seen: dict[str, int] = {}
+        codes = np.empty(self.items, np.int32)
+        for block in self.blocks():
+            codes[block] = [seen.setdefault(label, len(seen)) for label in self.values_at("labels", block)]
+        names, ranks = np.unique(np.array(list(seen), object), return_inverse=True)
+        return names, ranks.astype(np.int32)[codes]
+
+    def positions_of(self, ids: Iterable[str]) -> np.ndarray:
+        """Where these ids stand in the bank, or -1. It reads all ids, and holds one block of them."""
+        wanted = list(ids)
+        found = dict.fromkeys(wanted, -1)
+        for block in self.blocks():
+            own = enumerate(self.ids_at(block), block.start)
+            found.update((name, at) for at, name in own if name in found)
+        return np.array([found[name] for name in wanted], np.int64)
+
+    @property
+    def has_thumbnails(self) -> bool:
+        return self._stores_thumbnails or self.image_shape is not None
+
+    @property
+    def _stores_thumbnails(self) -> bool:
+        return bool((self.artifact.attribute("frame") or {}).get("thumbnail"))
 
     def thumbnails(self, items: slice | np.ndarray) -> np.ndarray | None:
         """uint8, (items, height, width, channels), at most 64 pixels a side."""
+        if self._stores_thumbnails:
+            return SegmentRows(self.artifact, "thumbnails")[items]
         if self.image_shape is None:
             return None
-        if (self.artifact.attrs["frame"] or {}).get("thumbnail"):
-            return SegmentRows(self.artifact, "thumbnails")[items]
-        wanted = np.arange(self.items)[items]
+        wanted = self.positions(items) if isinstance(items, slice) else np.arange(self.items)[items]
         blocks = np.array_split(wanted, 1 + len(wanted) * math.prod(self.image_shape) // 2**22)
         pictures = (eight_bit(self.rows[b].reshape(-1, *self.image_shape), self.levels) for b in blocks)
         return np.concatenate([_reduced(block) for block in pictures])
@@ -147,7 +211,7 @@ def _reduced(pictures: np.ndarray) -> np.ndarray:
 
 
 def obtain_bank(
-    store: Store, items: Items, rows_identity: Any, index: Callable[[], Index], **pictures: Any
+    store: Store, items: "Items", rows_identity: Any, index: Callable[[], Index], **pictures: Any
 ) -> tuple[Bank, bool]:
     """`rows_identity` decides the rows, whichever segments hold them. `pictures`: frame, levels, photos."""
     arrays = {
@@ -172,15 +236,21 @@ def obtain_bank(
         **described,
         "content": content.removeprefix("rows/"),
         "columns": list(items.columns),
-        "warnings": items.warnings,
-        "notes": items.notes,
     }
+    remarks = {"warnings": items.warnings, "notes": items.notes}
 
     def build(draft: Draft) -> dict[str, Any]:
         index().write(draft)
         for name, values in present.items():
-            draft.write(name, values, ("feature" if name in ("feature_names", "medians") else "item",))
-        return attrs
+            draft.write(name, values)
+        return attrs | {name: notes_json(notes) for name, notes in remarks.items()}
 
-    artifact, reused = store.obtain(make_ref("banks", [attrs, digests]), build)
+    said = {name: [_gist(note) for note in notes] for name, notes in remarks.items()}
+    artifact, reused = store.obtain(make_ref("banks", [attrs | said, digests]), build)
     return Bank(artifact), reused
+
+
+def _gist(text: str) -> Any:
+    """What a note says, whatever its wording."""
+    note = as_note(text)
+    return str(note) if note.code == UNCODED else [note.code, note.fields]

@@ -2,18 +2,19 @@
 
 zarr works on a store in memory here, so that every byte passes a checksum on its way from the real
 store, and a missing chunk can never read as zeros. Arrays are chunked by rows only.
+zarr is imported on first use, since listing runs needs no array.
 """
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zarr
-from zarr.codecs import Crc32cCodec, ZstdCodec
-from zarr.core.buffer import default_buffer_prototype
-from zarr.storage import MemoryStore
 
-METADATA = "zarr.json"
+from nearfar.storage.core.files import METADATA
+
+if TYPE_CHECKING:
+    import zarr
+
 CHUNK_BYTES = 4 * 2**20
 
 
@@ -27,6 +28,10 @@ def chunk_name(index: int, ndim: int) -> str:
 
 
 def metadata(shape: tuple[int, ...], dtype: Any, chunk_rows: int, axes: tuple[str, ...] | None) -> bytes:
+    import zarr
+    from zarr.codecs import Crc32cCodec, ZstdCodec
+    from zarr.storage import MemoryStore
+
     files: dict[str, Any] = {}
     # Computed floats hardly compress.
     compress = _is_text(dtype) or np.dtype(dtype).kind != "f"
@@ -59,16 +64,25 @@ def decode(meta: bytes, index: int, chunk: bytes) -> np.ndarray:
     files: dict[str, Any] = {}
     array = describe(meta, files)
     name = chunk_name(index, array.ndim) if array.ndim else "c"
-    files[name] = default_buffer_prototype().buffer.from_bytes(chunk)
+    files[name] = _buffer(chunk)
     return np.asarray(
         array[index * array.chunks[0] : (index + 1) * array.chunks[0]] if array.ndim else array[...]
     )
 
 
-def describe(meta: bytes, files: dict[str, Any] | None = None) -> zarr.Array:
+def describe(meta: bytes, files: dict[str, Any] | None = None) -> "zarr.Array":
+    import zarr
+    from zarr.storage import MemoryStore
+
     files = {} if files is None else files
-    files[METADATA] = default_buffer_prototype().buffer.from_bytes(meta)
+    files[METADATA] = _buffer(meta)
     return zarr.open_array(MemoryStore(files), zarr_format=3)
+
+
+def _buffer(data: bytes) -> Any:
+    from zarr.core.buffer import default_buffer_prototype
+
+    return default_buffer_prototype().buffer.from_bytes(data)
 
 
 def _is_text(dtype: Any) -> bool:

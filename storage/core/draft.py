@@ -9,12 +9,10 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from nearfar.storage.core import chunks
+from nearfar.storage.core import chunks, schema
 from nearfar.storage.core.artifact import DAMAGED, Artifact, checksum, damaged, group_file, json_checksum
-from nearfar.storage.core.chunks import METADATA
-from nearfar.storage.core.files import Files
+from nearfar.storage.core.files import METADATA, Files
 from nearfar.storage.core.lease import Lease
 
 PARTS = "work/parts"
@@ -80,19 +78,25 @@ class Draft:
         self.inputs.update(refs)
 
     def write(self, name: str, values: Any, axes: tuple[str, ...] | None = None) -> None:
-        """Store an array of numbers or text, or a sparse matrix. A name with slashes makes groups."""
+        """Store an array of numbers or text, a sparse matrix, or a stored array, which is copied by blocks.
+
+        A name with slashes makes groups. The axes are the schema's, unless they are given.
+        """
+        from scipy import sparse  # slow to import, and listing runs needs none
+
         if sparse.issparse(values):
             matrix = sparse.csr_array(values)
             for part in ("data", "indices", "indptr", "shape"):
                 self.write(f"{name}/{part}", getattr(matrix, part), (part,))
             return
-        array = np.asarray(values)
-        size = chunks.rows_per_chunk(array.shape, array.dtype) if array.ndim else 1
-        writer = self.declare(name, array.shape, array.dtype, size, axes)
-        if not array.ndim:
-            self.add(writer.put(0, array))
-        for at in range(0, len(array) if array.ndim else 0, 8 * size):
-            self.add(writer.put(at, array[at : at + 8 * size]))
+        array = values if isinstance(getattr(values, "dtype", None), np.dtype) else np.asarray(values)
+        shape = tuple(array.shape)
+        size = chunks.rows_per_chunk(shape, array.dtype) if shape else 1
+        writer = self.declare(name, shape, array.dtype, size, axes)
+        if not shape:
+            self.add(writer.put(0, np.asarray(array)))
+        for at in range(0, shape[0] if shape else 0, 8 * size):
+            self.add(writer.put(at, np.asarray(array[at : at + 8 * size])))
 
     def declare(
         self,
@@ -102,6 +106,9 @@ class Draft:
         chunk_rows: int,
         axes: tuple[str, ...] | None = None,
     ) -> ArrayWriter:
+        declared = schema.declared(self.ref, name)
+        if axes is None and declared and len(declared.axes or ()) == len(shape):
+            axes = declared.axes
         meta = chunks.metadata(shape, dtype, chunk_rows, axes)
         groups = {f"{group}/{METADATA}": group_file({}) for group in PurePosixPath(name).parents[:-1]}
         new = {path: data for path, data in groups.items() if path not in self.listing}
@@ -117,6 +124,7 @@ class Draft:
         self.lease.check()
         present = files.stats(self.ref)
         if lost := self.listing.keys() - present.keys():
+            files.check_not_deleted()
             self.parts.clear()
             raise damaged(files, self.ref, f"{min(lost)} was removed before the artifact was complete")
         for path in present.keys() - self.listing.keys():  # left by an interrupted attempt
@@ -129,11 +137,10 @@ class Draft:
         attributes = json.loads(json.dumps({**attrs, "nearfar": mark}, default=lambda value: value.tolist()))
         attributes["nearfar"]["checksum"] = json_checksum(attributes)
         files.remove(f"{DAMAGED}/{self.ref}")
-        files.write(f"{self.ref}/{METADATA}", group_file(attributes))
+        data = group_file(attributes)
+        files.write(f"{self.ref}/{METADATA}", data)
         self.parts.clear()
-        artifact = Artifact.load(files, self.ref)
-        assert artifact is not None
-        return artifact
+        return Artifact.from_mark(files, self.ref, data)
 
 
 def _write(lease: Lease, contents: Mapping[str, bytes]) -> dict[str, str]:

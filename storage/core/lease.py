@@ -11,24 +11,30 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import psutil
-
 from nearfar.errors import StoreError
-from nearfar.storage.core.files import Files
+from nearfar.storage.core.files import METADATA, Files
 
 LEASES = "work/leases"
 LIFETIME, HEARTBEAT, POLL = 45.0, 10.0, 0.2  # seconds
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lease:
     files: Files
     ref: str
     generation: int
     token: str
+    # Until then nobody can have taken it over. A copy on a worker has none: its holder may have died.
+    safe_until: float = field(default=0.0, compare=False)
+
+    def __reduce__(self) -> tuple:
+        return Lease, (self.files, self.ref, self.generation, self.token)
+
+    def __hash__(self) -> int:
+        return hash(self.token)
 
     @property
     def path(self) -> str:
@@ -36,10 +42,25 @@ class Lease:
 
     def check(self) -> None:
         """Call before writing: a holder that was paused for too long has been replaced."""
-        if _latest(self.files, self.ref)[1].get("token") != self.token:
+        if self.files.local or time.time() > self.safe_until:  # on S3, a look costs two requests
+            self.confirm()
+
+    def confirm(self) -> None:
+        generation, claim = _latest(self.files, self.ref)
+        if claim.get("token") == self.token:
+            return
+        self.safe_until = 0.0
+        self.files.check_not_deleted()
+        if generation >= 0 or self.files.read(f"{self.ref}/{METADATA}"):
             raise StoreError(f"Another run took over {self.ref} while this one was paused or cut off.")
+        raise StoreError(
+            f"The lease on {self.ref} is gone: work/ was deleted from the store {self.files.url} "
+            "while it was in use, or this run was paused for so long that another took over."
+        )
 
     def claim(self) -> bytes:
+        import psutil
+
         process = psutil.Process()
         holder = {"host": _host(), "pid": process.pid, "started": process.create_time()}
         return json.dumps({**holder, "token": self.token, "expires": time.time() + LIFETIME}).encode()
@@ -52,7 +73,8 @@ def is_held(files: Files, ref: str) -> bool:
 @contextmanager
 def hold(files: Files, ref: str, waiting: Callable[[], bool] = lambda: True) -> Iterator[Lease | None]:
     """Take the lease. While another has it, ask `waiting` whether to go on; give None if not."""
-    while (lease := _take(files, ref)) is None:
+    lease = _claim(files, ref, 0)  # most keys are free, so this is tried before looking
+    while (lease := lease or _take(files, ref)) is None:
         if not waiting():
             yield None
             return
@@ -72,14 +94,16 @@ def hold(files: Files, ref: str, waiting: Callable[[], bool] = lambda: True) -> 
 
 def _take(files: Files, ref: str) -> Lease | None:
     generation, claim = _latest(files, ref)
-    if _alive(claim):
-        return None
-    lease = Lease(files, ref, generation + 1, uuid.uuid4().hex)
+    return None if _alive(claim) else _claim(files, ref, generation + 1)
+
+
+def _claim(files: Files, ref: str, generation: int) -> Lease | None:
+    lease = Lease(files, ref, generation, uuid.uuid4().hex, time.time() + LIFETIME / 2)
     try:
         if not files.create(lease.path, lease.claim()):
             return None
     except StoreError as error:
-        if isinstance(error.__cause__, FileNotFoundError):  # a release removed the folder just then
+        if files.local and isinstance(error.__cause__, FileNotFoundError):  # a release removed the folder
             return None
         raise
     # The lease may have been released, and taken again from 0, since it was read.
@@ -91,9 +115,8 @@ def _take(files: Files, ref: str) -> Lease | None:
 
 
 def _release(lease: Lease) -> None:
-    for generation in _generations(lease.files, lease.ref):
-        if generation <= lease.generation:
-            lease.files.remove(f"{LEASES}/{lease.ref}/{generation}")
+    for generation in range(lease.generation + 1):
+        lease.files.remove(f"{LEASES}/{lease.ref}/{generation}")
     if lease.files.local:
         with suppress(OSError):
             Path(lease.files.url_of(lease.path)).parent.rmdir()
@@ -102,8 +125,10 @@ def _release(lease: Lease) -> None:
 def _beat(lease: Lease, released: threading.Event) -> None:
     while not released.wait(HEARTBEAT):
         with suppress(StoreError):
-            lease.check()
+            began = time.time()
+            lease.confirm()
             lease.files.write(lease.path, lease.claim())
+            lease.safe_until = began + LIFETIME / 2
 
 
 def _generations(files: Files, ref: str) -> list[int]:
@@ -116,7 +141,10 @@ def _latest(files: Files, ref: str) -> tuple[int, dict]:
 
 
 def _read(files: Files, ref: str, generation: int) -> dict:
-    return json.loads(files.read(f"{LEASES}/{ref}/{generation}") or b"{}")
+    try:
+        return json.loads(files.read(f"{LEASES}/{ref}/{generation}") or b"{}")
+    except ValueError:  # cut short by a crash, which ended its holder too
+        return {}
 
 
 def _alive(claim: dict) -> bool:
@@ -124,6 +152,8 @@ def _alive(claim: dict) -> bool:
         return False
     if claim["host"] != _host():
         return True
+    import psutil
+
     try:  # on this host, a killed holder need not be waited for
         process = psutil.Process(claim["pid"])
         return abs(process.create_time() - claim["started"]) < 2 and process.status() != psutil.STATUS_ZOMBIE

@@ -2,21 +2,26 @@
 
 import json
 from collections.abc import Sequence
-
-from pydantic import ValidationError
+from datetime import UTC, datetime
 
 from nearfar.errors import BadInput
 from nearfar.storage.core import lease
 from nearfar.storage.core.artifact import Artifact, Damaged, group_file
-from nearfar.storage.core.chunks import METADATA
+from nearfar.storage.core.files import METADATA
 from nearfar.storage.core.records import Result, RunRecord
 from nearfar.storage.core.store import Store
 
 REPORT = "report.html"
 
 
+class DamagedRun(RunRecord):
+    """Stands for a record that cannot be read, so that one such file does not hide the other runs."""
+
+
 def save_run(store: Store, record: RunRecord) -> None:
-    store.files.write(f"runs/{record.run}/{METADATA}", group_file(record.model_dump(mode="json")))
+    store.files.check_not_deleted()
+    data = group_file(record.model_dump(mode="json"))
+    store.files.write(f"runs/{record.run}/{METADATA}", data, flush=True)
 
 
 def load_run(store: Store, run: str) -> RunRecord | None:
@@ -26,17 +31,25 @@ def load_run(store: Store, run: str) -> RunRecord | None:
         return None
     try:
         record = RunRecord(**json.loads(data)["attributes"])
-    except (ValueError, KeyError, TypeError, ValidationError):
-        raise Damaged(
-            f"The record runs/{run}/{METADATA} in the store {store.files.url} is damaged."
-        ) from None
+        datetime.fromisoformat(record.started)
+    except (ValueError, KeyError, TypeError):
+        reason = f"The record runs/{run}/{METADATA} in the store {store.files.url} is damaged."
+        return DamagedRun(run=run, status="failed", reason=reason, started=_start(run), study={"sources": []})
     if record.status == "running" and not live and not lease.is_held(store.files, f"runs/{run}"):
         record.status = "interrupted"
     return record
 
 
+def _start(run: str) -> str:
+    """As far as the id tells it."""
+    try:
+        return datetime.strptime(run[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC).isoformat()
+    except ValueError:
+        return datetime.now(UTC).isoformat()
+
+
 def run_ids(store: Store) -> list[str]:
-    return [ref.removeprefix("runs/") for ref in store.refs("runs")]
+    return store.files.folders("runs")
 
 
 def all_runs(store: Store) -> list[RunRecord]:
@@ -59,6 +72,8 @@ def find_run(store: Store, run: str) -> RunRecord:
         raise BadInput(f"{run!r} matches several runs: {', '.join(matches)}.")
     if not matches or (record := load_run(store, matches[0])) is None:
         raise BadInput(f"The store {store.files.url} has no run {run!r}. `nearfar runs` lists them.")
+    if isinstance(record, DamagedRun):
+        raise Damaged(record.reason)
     return record
 
 

@@ -17,6 +17,7 @@ from nearfar.storage.core.store import Store, make_ref
 
 TEXT = np.dtypes.StringDType()
 SEGMENT_BYTES, SEGMENT_ITEMS = 16 * 2**20, 8192
+TEXT_BLOCK = 2**16  # strings that are in memory at once: one chunk of a stored array
 # An index that uses less than this share of a segment copies its rows instead.
 LEAST_USE = 0.25
 
@@ -30,7 +31,13 @@ def digest(values: Any) -> str:
         parts = values.data, values.indices.astype(np.int64), values.indptr.astype(np.int64)
         return digest(np.array([str(values.shape), *map(digest, parts)]))
     if values.dtype.kind in "OUT":
-        return xxhash.xxh3_128_hexdigest(json.dumps(values.tolist()).encode())
+        # The JSON list of them all, a block at a time.
+        text = xxhash.xxh3_128(b"[")
+        for at in range(0, values.shape[0], TEXT_BLOCK):
+            members = json.dumps(values[at : at + TEXT_BLOCK].tolist())[1:-1]
+            text.update(f", {members}".encode() if at else members.encode())
+        text.update(b"]")
+        return text.hexdigest()
     found = xxhash.xxh3_128(f"{values.dtype.str}{values.shape}".encode())
     found.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
     return found.hexdigest()
@@ -47,7 +54,7 @@ def obtain_segment(store: Store, identity: Any, arrays: Callable[[], Mapping[str
 
 def write_segment(draft: Draft, arrays: Mapping[str, Any]) -> dict[str, Any]:
     for name, values in arrays.items():
-        draft.write(name, values, ("item", "feature") if name == "rows" else ("item", "y", "x", "channel"))
+        draft.write(name, values)
     return {"items": arrays["rows"].shape[0]}
 
 
@@ -72,9 +79,9 @@ class Index:
 
     def write(self, draft: Draft) -> None:
         draft.needs(self.segments)
-        draft.write("segments", np.array(self.segments), ("segment",))
-        draft.write("segment", self.segment.astype(np.int32), ("item",))
-        draft.write("offset", self.offset.astype(np.int32), ("item",))
+        draft.write("segments", np.array(self.segments))
+        draft.write("segment", self.segment.astype(np.int32))
+        draft.write("offset", self.offset.astype(np.int32))
 
     def take(self, items: np.ndarray) -> "Index":
         used, segment = np.unique(self.segment[items], return_inverse=True)

@@ -20,17 +20,21 @@ class StoredSpace(Listed):
 
     @property
     def metric(self) -> str:
-        return self.artifact.attrs["metric"]
+        return self.artifact.attribute("metric")
 
     @property
     def features(self) -> int | None:
         """None without coordinates."""
-        return self.artifact.attrs["features"]
+        return self.artifact.attribute("features")
 
     @cached_property
     def kept(self) -> np.ndarray:
         """The items of the bank that are the rows of this space."""
-        return self.artifact.read("kept") if "kept" in self.artifact else np.arange(self.items)
+        return self.kept_at(slice(None))
+
+    def kept_at(self, items: slice | np.ndarray) -> np.ndarray:
+        """`kept[items]`, without the whole of it."""
+        return self.values_at("kept", items) if "kept" in self.artifact else self.positions(items)
 
     def state(self, group: str) -> dict[str, np.ndarray]:
         """The arrays that a step fitted."""
