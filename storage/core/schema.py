@@ -101,6 +101,7 @@ KINDS = {
             "image_shape": Attribute("Height, width and channels, where a row is a picture"),
             "ceiling": Attribute("A similarity s became the dissimilarity `ceiling` - s", optional=True),
             "unreachable": Attribute("A graph's distance between its pieces", optional=True),
+            "gaps": Attribute("Where far values lie beyond the rest, by column", optional=True),
             **REMARKS,
         },
     ),
