@@ -7,14 +7,14 @@ from measuring import Row, faster, within
 from methods import idx_labels, not_optimised, ours
 
 from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.neighbours.search import approximate_graph
+from nearfar.dr_tasks.neighbours.search import neighbour_graph
 from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
 from nearfar.dr_tasks.spaces.space import Space
 
 
 def measure() -> Iterator[Row]:
     x = peers.mnist(70_000)
-    approximate_graph(Space(x[:2000]), 15, Threads(), 500)  # compiles
+    neighbour_graph(Space(x[:2000]), 15, Threads(), "cells")  # compiles
     ours(x[:500], "tsne", 1, form="sparse")
     ours(x[:500], "rankfit", 1, form="sampled", iterations=1)
     tsne, rankfit, theirs = ours(x, "tsne", 1), ours(x, "rankfit", 1), peers.open_tsne(len(x))

@@ -1,18 +1,27 @@
 """The neighbour graph, and its exact construction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nearfar.dr_tasks.executor import Executor, row_blocks
+from nearfar.dr_tasks.executor import BLOCK_BYTES, Executor, row_blocks
 from nearfar.dr_tasks.numerics.ordering import nearest
 from nearfar.dr_tasks.spaces.distances import Rows
 from nearfar.dr_tasks.spaces.space import Space
 
 # A method gets the first width that holds its own k, so its map never depends on what runs beside it.
 WIDTHS = (15, 32, 96, 256, 1024)
+EXACT_UP_TO = 30_000  # items
+# Up to here, an approximate search finds t-SNE's 96 neighbours at least, so one search serves a whole run.
+# Beyond, the methods ask for few, and the wider graph would cost more than the second search that it saves.
+WIDE_UP_TO, WIDE = 200_000, 96
 SHARD_EDGES = 2**21
+
+Arrays = dict[str, Any]
+# `keep(start, indices, distances)` runs in the task that finished a shard, and gives what the driver gets.
+Keep = Callable[[int, np.ndarray, np.ndarray], Arrays]
 
 
 @dataclass(frozen=True)
@@ -82,6 +91,8 @@ def power_of_two(at_most: int) -> int:
 
 
 def width_for(k: int, items: int) -> int:
+    if EXACT_UP_TO < items <= WIDE_UP_TO:
+        k = max(k, WIDE)
     return min(next((width for width in WIDTHS if width >= k), k), items - 1)
 
 
@@ -94,6 +105,15 @@ def exact_graph(space: Space, k: int, executor: Executor, items: np.ndarray | No
     return Graph(indices, distances)
 
 
-def _neighbours_of(items: np.ndarray, space: Space, k: int) -> dict[str, np.ndarray]:
-    indices, distances = nearest(space.distances(items), k, own=items)
+def _neighbours_of(items: np.ndarray, space: Space, k: int) -> Arrays:
+    indices, distances = exact_lists(items, space, k)
     return {"indices": indices, "distances": distances}
+
+
+def exact_lists(
+    items: np.ndarray, space: Space, k: int, block_bytes: int = BLOCK_BYTES
+) -> tuple[np.ndarray, np.ndarray]:
+    """The true neighbours of these items, and their distances, within one task."""
+    blocks = (items[block] for block in space.blocks(block_bytes, len(items)))
+    indices, distances = zip(*(nearest(space.distances(own), k, own) for own in blocks), strict=True)
+    return np.concatenate(indices), np.concatenate(distances)

@@ -1,0 +1,230 @@
+"""The three steps of a search, and the two shuffles between them.
+
+1. `dispatch` sends each row of a shard to the region of its own cell, as a resident, and to the other
+   regions whose cells it probes, as a guest.
+2. `search_region` holds one region's residents, and finds the nearest of them for a run of visitors:
+   residents and guests alike.
+3. `merge_shard` joins the lists that a shard's items got from their regions.
+
+All that passes between the steps lies on a shelf, under the shard and the region.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearfar.dr_tasks.executor import Shelf, row_blocks
+from nearfar.dr_tasks.neighbours.cells import Cells
+from nearfar.dr_tasks.neighbours.descent import descend
+from nearfar.dr_tasks.neighbours.graph import Arrays, Keep, exact_lists
+from nearfar.dr_tasks.neighbours.kernels import Grouped, empty_lists, insert, squared_distances
+from nearfar.dr_tasks.neighbours.sketch import Sketch
+from nearfar.dr_tasks.spaces.distances import dense, on_sphere
+from nearfar.dr_tasks.spaces.space import Space
+
+BATCH_BYTES = 96 * 2**20  # of visitors that are searched together
+# Residents of one cell that can be found. More than these are duplicates, as a rule, and the first will do.
+CROWD = 4096
+ON_SPHERE = ("cosine", "correlation")
+
+
+class LostPart(RuntimeError):
+    """Something that a finished step left on the shelf is gone, so the search must start again."""
+
+
+@dataclass(frozen=True)
+class Search:
+    space: Space
+    k: int
+    by_descent: bool  # pynndescent searches a region, in place of the matrix products
+    sketch: Sketch
+    cells: Cells
+    probes: int
+    shortlist: int
+    shard_rows: int
+    shelf: Shelf
+
+
+def compared_rows(rows: Any, metric: str, by_descent: bool) -> Any:
+    """Rows as they travel. For the matrix products, their Euclidean distances give the metric's."""
+    if by_descent:
+        return rows
+    kind = rows.dtype if rows.dtype in (np.uint8, np.float32) else np.dtype(np.float64)
+    if metric not in ON_SPHERE:
+        return dense(rows, kind)
+    out = np.empty(rows.shape, np.float64 if kind == np.float64 else np.float32)
+    for panel in row_blocks(len(out), 2**19 // rows.shape[1]):
+        out[panel] = on_sphere(dense(rows[panel]), metric)
+    return out
+
+
+def dispatch(shard: slice, search: Search) -> Arrays:
+    """Gives the number of residents and of guests that each region got."""
+    cells, rows = search.cells, search.space.rows[shard]
+    points = search.sketch.of(rows)
+    probed = cells.probes(points, search.probes)
+    rows = compared_rows(rows, search.space.metric, search.by_descent)
+    each = {"items": np.arange(shard.start, shard.stop), "home": probed[:, 0]}
+    if not search.by_descent:
+        # Taken from its cell's centre, a sketch loses nothing that matters in 8 bits.
+        points -= cells.centres[probed[:, 0]]
+        each["steps"] = np.maximum(np.abs(points).max(axis=1), 1e-30) / np.float32(127)
+        each["codes"] = np.rint(points / each["steps"][:, None]).astype(np.int8)
+    region_of = np.append(cells.region, -1).astype(np.int16)[probed]
+    counts = np.zeros((cells.region.max() + 1, 2), np.int64)
+    for region in range(len(counts)):
+        inside = region_of == region
+        for role, chosen in enumerate((inside[:, 0], inside.any(axis=1) & ~inside[:, 0])):
+            if len(places := np.flatnonzero(chosen)):
+                part = {name: values[places] for name, values in each.items()} | packed(rows[places])
+                part["counts"] = inside[places].sum(axis=1)
+                part["probes"] = probed[places][inside[places]].astype(np.uint16)
+                search.shelf.put(f"rows-{region}-{shard.start}-{role}", part)
+                counts[region, role] = len(places)
+    return {"counts": counts}
+
+
+def search_region(task: tuple[int, list[int], list[tuple[int, int]]], search: Search) -> Arrays:
+    """`task` is the region, the shards that hold its residents, and the shard and role of its visitors."""
+    region, homes, visiting = task
+    residents = _residents(search, region, homes)
+    find = (_Descent if search.by_descent else _Products)(search, region, residents)
+    for starts, visitors in _batches(search, region, visiting):
+        indices, distances = find(visitors)
+        for start in starts:
+            own = np.flatnonzero(visitors["items"] // search.shard_rows == start // search.shard_rows)
+            found = {"items": visitors["items"][own], "indices": indices[own], "distances": distances[own]}
+            search.shelf.put(f"found-{start}-{region}", found)
+    return {}
+
+
+def merge_shard(task: tuple[slice, list[int]], search: Search, queries: np.ndarray, keep: Keep) -> Arrays:
+    """`task` is the shard and the regions that it visited. Adds the distances of the `queries` in it."""
+    shard, regions = task
+    indices, distances = empty_lists(shard.stop - shard.start, search.k)
+    for region in regions:
+        part = required(search.shelf, f"found-{shard.start}-{region}")
+        insert(
+            part["items"] - shard.start, part["items"], part["indices"], part["distances"], indices, distances
+        )
+    if len(short := np.flatnonzero(indices[:, -1] < 0)):  # their cells held too few items
+        indices[short], distances[short] = exact_lists(short + shard.start, search.space, search.k)
+    own = queries[(queries >= shard.start) & (queries < shard.stop)]
+    return keep(shard.start, indices, distances) | {"sampled": distances[own - shard.start]}
+
+
+class _Products:
+    """Short lists from the sketches in the probed cells, ranked again by true distances."""
+
+    def __init__(self, search: Search, region: int, residents: Arrays) -> None:
+        self.search, self.rows, self.items = search, residents["rows"], residents["items"].astype(np.int32)
+        own = search.cells.region == region
+        self.number = np.cumsum(own) - 1  # of a cell within the region
+        self.order = np.argsort(residents["home"], kind="stable").astype(np.int32)
+        sizes = np.bincount(self.number[residents["home"]], minlength=own.sum())
+        offsets = residents["codes"][self.order] * residents["steps"][self.order, None]
+        self.grouped = Grouped(search.cells.centres[own], np.r_[0, np.cumsum(sizes)], offsets)
+
+    def __call__(self, visitors: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        search, counts, probes = self.search, visitors["counts"], visitors["probes"]
+        points = visitors["codes"] * visitors["steps"][:, None]
+        points += search.cells.centres[visitors["home"]]
+        listed = self.grouped.shortlists(
+            points, counts, self.number.astype(np.uint16)[probes], search.shortlist
+        )
+        listed = np.append(self.order, np.int32(-1))[listed]
+        by_cell = np.argsort(probes[np.cumsum(counts) - counts], kind="stable")
+        squared = squared_distances(visitors["rows"], by_cell, self.rows, listed)
+        indices, squares = empty_lists(len(points), search.k)
+        insert(np.arange(len(points)), visitors["items"], self.items[listed], squared, indices, squares)
+        if search.space.metric not in ON_SPHERE:
+            return indices, np.sqrt(squares)
+        parallel = (2 * np.finfo(self.rows.dtype).eps) ** 2  # no more than the rounding of unit vectors
+        return indices, np.where(squares > parallel, squares / 2, 0)
+
+
+class _Descent:
+    """NN-descent over the residents and the visitors together."""
+
+    def __init__(self, search: Search, region: int, residents: Arrays) -> None:
+        self.search, self.residents = search, residents
+
+    def __call__(self, visitors: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        search, residents = self.search, self.residents
+        others = np.flatnonzero(~np.isin(residents["items"], visitors["items"]))
+        items = np.r_[visitors["items"], residents["items"][others]].astype(np.int32)
+        rows = stacked([visitors["rows"], residents["rows"][others]])
+        count = len(visitors["items"])
+        listed, found = descend(rows, count, search.sketch, search.shortlist)
+        lists = empty_lists(count, search.k)
+        insert(np.arange(count), visitors["items"], items[listed], found, *lists)
+        return lists
+
+
+def _residents(search: Search, region: int, shards: list[int]) -> Arrays:
+    parts, seen = [], np.zeros(len(search.cells.centres), np.int64)
+    crowd = max(CROWD, 2 * search.shortlist, 16 * search.space.items // len(seen) if len(seen) > 64 else 0)
+    for start in shards:
+        part = unpacked(required(search.shelf, f"rows-{region}-{start}-0"))
+        del part["probes"]
+        home, sizes = part["home"], np.bincount(part["home"], minlength=len(seen))
+        if (seen + sizes).max() > crowd:
+            order, rank = np.argsort(home, kind="stable"), np.empty(len(home), np.int64)
+            rank[order] = np.arange(len(home)) - (np.cumsum(sizes) - sizes)[home[order]]
+            kept = np.flatnonzero(seen[home] + rank < crowd)
+            part = {name: values[kept] for name, values in part.items()}
+        seen += sizes
+        parts.append(part)
+    return _joined(parts)
+
+
+def _batches(
+    search: Search, region: int, visiting: list[tuple[int, int]]
+) -> Iterator[tuple[list[int], Arrays]]:
+    """Whole shards' visitors. Descent starts afresh for each batch, so its batches are larger."""
+    starts, parts, size = list[int](), list[Arrays](), 0
+    for at, (start, role) in enumerate(visiting):
+        part = required(search.shelf, f"rows-{region}-{start}-{role}")
+        size += sum(values.nbytes for values in part.values()) + 10 * len(part["probes"])
+        size += 24 * search.shortlist * len(part["items"])
+        starts.append(start)
+        parts.append(unpacked(part))
+        if at + 1 == len(visiting) or (
+            visiting[at + 1][0] != start and size >= BATCH_BYTES * (4 if search.by_descent else 1)
+        ):
+            yield sorted(set(starts)), _joined(parts)
+            starts, parts, size = [], [], 0
+
+
+def _joined(parts: list[Arrays]) -> Arrays:
+    """Takes the arrays out of the parts, so that each is freed as soon as it is copied."""
+    return {name: stacked([part.pop(name) for part in parts]) for name in list(parts[0])}
+
+
+def stacked(arrays: list[Any]) -> Any:
+    if len(arrays) == 1:
+        return arrays[0]
+    return sparse.vstack(arrays, format="csr") if sparse.issparse(arrays[0]) else np.concatenate(arrays)
+
+
+def packed(rows: Any) -> Arrays:
+    """Dense or sparse rows, as plain arrays for a shelf."""
+    if not sparse.issparse(rows):
+        return {"rows": rows}
+    return {name: np.asarray(getattr(rows, name)) for name in ("data", "indices", "indptr", "shape")}
+
+
+def unpacked(part: Arrays) -> Arrays:
+    if "indptr" in part:
+        arrays = part.pop("data"), part.pop("indices"), part.pop("indptr")
+        part["rows"] = sparse.csr_array(arrays, shape=tuple(part.pop("shape")))
+    return part
+
+
+def required(shelf: Shelf, key: str) -> Arrays:
+    if (found := shelf.get(key)) is None:
+        raise LostPart(f"The neighbour search lost its part {key}.")
+    return found
