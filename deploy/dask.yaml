@@ -1,9 +1,18 @@
 # Dask's settings for a scheduler and workers that run nearfar.
 distributed:
+  # Dask's watch over itself, which by default takes several percent of a core in every process.
+  admin:
+    tick:
+      interval: 500ms
+    system-monitor:
+      interval: 5s
+      gil:
+        enabled: false
   deploy:
     # Else SLURM's job is cancelled if its worker is restarting 15 s after any of its deaths.
     lost-worker-timeout: 1000000000  # seconds
   scheduler:
+    allowed-failures: 1  # after two deaths nearfar itself finds out which task is to blame
     worker-ttl: null  # a long fit may delay heartbeats
   worker:
     daemon: false

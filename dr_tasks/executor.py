@@ -155,11 +155,12 @@ def single_blas() -> Iterator[None]:
                 _blas_limit.close()
 
 
-def set_blas_threads(threads: int) -> None:
-    """For the BLAS calls that a fit makes between its blocks."""
+def set_blas_threads(threads: int) -> bool:
+    """For the BLAS calls that a fit makes between its blocks. False while `single_blas` holds."""
     with _blas_lock:
         if not _blas_users:
             _blas.limit(limits=threads)
+        return not _blas_users
 
 
 @cache
@@ -176,20 +177,25 @@ class Threads:
     block_bytes: int = BLOCK_BYTES
     shelves: Callable[[str], Shelf] | None = None  # the store's, by name
 
+    def width(self) -> int:
+        """How many threads the next step takes."""
+        return self.cores
+
     def map(
         self, function: Callable[..., R], blocks: Sequence[Any], *shared: Any, resume: str | None = None
     ) -> Iterator[R]:
         if resume and self.shelves:
             function, shared = kept_block, (self.shelves(resume), function, *shared)
+        width = self.width()
         with single_blas():
-            if self.cores == 1 or len(blocks) == 1:
+            if width == 1 or len(blocks) == 1:
                 yield from (function(block, *shared) for block in blocks)
                 return
-            pool, pending = _pool(self.cores, os.getpid()), deque[Future[R]]()
+            pool, pending = _pool(width, os.getpid()), deque[Future[R]]()
             try:
                 for block in blocks:
                     pending.append(pool.submit(function, block, *shared))
-                    if len(pending) > 2 * self.cores:
+                    if len(pending) > 2 * width:
                         yield pending.popleft().result()
                 while pending:
                     yield pending.popleft().result()
@@ -222,5 +228,5 @@ class _InMemory:
             for at in queue:
                 results[at] = function(self.values[at], *args)
 
-        list(self.threads.map(drain, range(min(self.threads.cores, len(self.values)))))
+        list(self.threads.map(drain, range(min(self.threads.width(), len(self.values)))))
         return results

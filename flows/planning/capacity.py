@@ -1,11 +1,12 @@
 """What a cluster can hold, and how a worker's memory is shared out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from nearfar.dr_tasks.executor import BLOCK_BYTES
 
 INTERPRETER = 300 * 2**20  # a worker with its libraries loaded
-USABLE = 0.9  # Dask ends a worker at 95% of its limit
+CEILING = 0.95  # of its memory limit, at which Dask ends a worker
+MARGIN = 0.05
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,8 @@ class Capacity:
     workers: int  # task slots
     cores: int  # of each slot
     memory: int  # of the smallest slot
+    ceiling: float = CEILING  # lower if the worker pauses, which by Dask's default it does at 0.8
+    may_grow: bool = False  # the user's own cluster, which more workers may join
 
     @property
     def cache_bytes(self) -> int:
@@ -31,10 +34,10 @@ class Capacity:
     def memory_for(self, task_bytes: int) -> int:
         """A worker's limit under which such a task fits."""
         memory = self.memory
-        while Capacity(self.workers, self.cores, memory).task_bytes < task_bytes:
+        while replace(self, memory=memory).task_bytes < task_bytes:
             memory = int(memory * 1.05)
         return memory
 
     @property
     def _free(self) -> int:
-        return int(USABLE * self.memory) - INTERPRETER
+        return int(round(self.ceiling - MARGIN, 6) * self.memory) - INTERPRETER

@@ -1,180 +1,205 @@
 """The executor of a flow: a Dask task for each block, driven from a Prefect task's thread."""
 
-import os
-import pickle
 import uuid
 import warnings
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from itertools import islice
+from typing import Any, Self, TypeVar
 
 import cloudpickle
-import numpy as np
-from distributed import Client, Future, get_worker
 
-from nearfar import __version__
-from nearfar.dr_tasks.executor import Held, MemoryShelf, Shelf, Threads, kept_block, row_blocks, usable_cores
+from nearfar.dr_tasks.executor import Held, MemoryShelf, Shelf, kept_block
 from nearfar.flows.planning.capacity import Capacity
-from nearfar.flows.runtime.client import while_joined
+from nearfar.flows.runtime.link import Link, RemoteTask
+from nearfar.flows.runtime.on_worker import Call
 from nearfar.flows.runtime.progress import Bar
 from nearfar.flows.runtime.shelves import shelves_in
-from nearfar.storage.core.artifact import set_cache_bytes
 from nearfar.storage.core.draft import Parts
 
 R = TypeVar("R")
 
 # Larger arguments travel once to each worker, instead of with each task.
 INLINE_BYTES = 2**19
-
-
-@dataclass(frozen=True)
-class Call:
-    """A function with the arguments that all its blocks share. Dask sees only its bytes."""
-
-    function: Callable[..., Any]
-    shared: tuple
-    capacity: Capacity
-    version: str = __version__
-    parts: Parts | None = None
+# A step sends its tasks a window at a time: at most so many, with so many bytes of arguments and
+# results, but always enough to keep every worker busy. An adaptive cluster grows by what it sees.
+WINDOW_TASKS, WINDOW_BYTES = 512, 128 * 2**20
 
 
 @dataclass(frozen=True)
 class DaskExecutor:
-    client: Client
-    capacity: Capacity
+    link: Link
+    fixed: Capacity | None = None
     bar: Bar | None = None
-    parts: Parts | None = None  # where finished blocks are kept
+    parts: Parts | None = None  # where shelves and finished blocks are kept
+
+    @property
+    def client(self) -> Link:
+        return self.link
+
+    @property
+    def capacity(self) -> Capacity:
+        """As the cluster is now."""
+        return self.fixed or self.link.capacity()
 
     @property
     def cores(self) -> int:
-        return self.capacity.workers * self.capacity.cores
+        capacity = self.capacity
+        return capacity.workers * capacity.cores
 
     @property
     def block_bytes(self) -> int:
         return self.capacity.block_bytes
 
-    def keeping(self, parts: Parts) -> "DaskExecutor":
+    def keeping(self, parts: Parts) -> Self:
         return replace(self, parts=parts)
+
+    def cancel(self) -> None:
+        """End every wait of this executor and its copies. The cluster stays usable."""
+        self.link.stop()
 
     def map(
         self, function: Callable[..., R], blocks: Sequence[Any], *shared: Any, resume: str | None = None
     ) -> Iterator[R]:
-        if resume and self.parts:
-            call = self._sent(Call(kept_block, (self.shelf(resume), function, *shared), self.capacity))
-        else:
-            call = self._sent(Call(function, shared, self.capacity))
-        groups = [cloudpickle.dumps(blocks[group]) for group in row_blocks(len(blocks), self.capacity.cores)]
-        futures = self._submit(_run_blocks, function, groups, call)[::-1]
+        if not len(blocks):
+            return
+        name, size = _group_name(function), self.capacity.cores
         if self.bar:
-            self.bar.start(len(blocks) if len(blocks) > 1 else None)
-        try:
-            while futures:
-                results = self._result(futures.pop())
-                if self.bar:
-                    self.bar.advance(len(results))
-                yield from results
-        finally:
-            if futures and self.client.status == "running":
-                self.client.cancel(futures)
+            self.bar.start(len(blocks), resume or name.partition("-")[0].replace("_", " "))
+        if resume and self.parts:
+            function, shared = kept_block, (self.shelf(resume), function, *shared)
+        call = self._sent(function, shared)
+        groups = (
+            _pickled(blocks, range(at, min(at + size, len(blocks)))) for at in range(0, len(blocks), size)
+        )
+        for results in self._streamed(name, groups, call):
+            if self.bar:
+                self.bar.advance(len(results))
+            yield from results
 
     def hold(self, function: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> Held:
-        """Each worker holds one run of blocks, so a step of a fit is one task for each worker."""
-        with while_joined(self.client):
-            call, workers = self._sent(Call(function, shared, self.capacity)), list(self.client.nthreads())
-        runs = [run for run in np.array_split(np.arange(len(blocks)), max(len(workers), 1)) if len(run)]
-        futures = [
-            self._submit(
-                _run_blocks,
-                function,
-                [cloudpickle.dumps([blocks[at] for at in run])],
-                call,
-                workers=workers[place : place + 1] or None,
-                allow_other_workers=bool(workers),
-            )[0]
-            for place, run in enumerate(runs)
-        ]
         if self.bar:
             self.bar.start(None)
-        return _OnWorkers(self, futures)
+        return _OnWorkers(self, _group_name(function), blocks, self._sent(function, shared))
 
     def whole(self, function: Callable[..., R], *args: Any) -> R:
         """`function(*args, executor)` as one task, with the threads of its worker as the executor."""
-        call = cloudpickle.dumps(Call(function, args, self.capacity, parts=self.parts))
+        name = _group_name(function)
+        call = Call(function, args, self.capacity, self.parts, name if self.bar else None)
+        task = RemoteTask("whole", (cloudpickle.dumps(call),))
         if self.bar:
             self.bar.start(None)
-        return self._result(self._submit(_run_whole, function, [call])[0])
+        with self.link.connection().listening(name, self.progress):
+            self.link.submit(name, [task])
+            return self.link.gather([task])[0]
 
     def shelf(self, name: str) -> Shelf:
         return shelves_in(self.parts)(name) if self.parts else MemoryShelf()
 
     def progress(self, done: int, total: int) -> None:
         if self.bar:
-            self.bar.start(total)
-            self.bar.advance(done)
+            self.bar.count(done, total)
 
-    def _result(self, future: Future) -> Any:
-        with while_joined(self.client):
-            return future.result()
+    def _streamed(self, name: str, groups: Iterator[bytes], call: bytes | RemoteTask) -> Iterator[list[Any]]:
+        """Each group's results, in order."""
+        pending: deque[RemoteTask] = deque()
+        sent_bytes = result_bytes = 0  # of the largest task so far
+        try:
+            while True:
+                busy = 2 * self.capacity.workers + 2
+                fitting = WINDOW_BYTES // (sent_bytes + result_bytes) if result_bytes else 1
+                window = max(busy, min(fitting, max(WINDOW_TASKS, 2 * busy)))
+                # Dask takes a batch of tasks at little more than the cost of one.
+                if len(pending) < max(busy, window // 2) and (
+                    fresh := list(islice(groups, window - len(pending)))
+                ):
+                    sent_bytes = max(sent_bytes, max(map(len, fresh)) + _size_of(call))
+                    tasks = [RemoteTask("blocks", (group, call)) for group in fresh]
+                    self.link.submit(name, tasks)
+                    pending.extend(tasks)
+                if not pending:
+                    return
+                ready = [pending.popleft()]
+                while pending and len(ready) < fitting and pending[0].future.done():
+                    ready.append(pending.popleft())
+                found = deque(self.link.gather(ready, pending))
+                result_bytes = max(result_bytes, _size_of(found[-1]))
+                ready.clear()
+                while found:
+                    yield found.popleft()
+        finally:
+            self.link.cancel(pending)
 
-    def _sent(self, call: Call) -> bytes | Future:
-        data = cloudpickle.dumps(call)
-        return data if len(data) < INLINE_BYTES else self._submit(pickle.loads, call.function, [data])[0]
-
-    def _submit(
-        self, runner: Callable, named: Callable, firsts: Sequence[Any], *rest: Any, **where: Any
-    ) -> list[Future]:
-        name = f"{getattr(named, '__name__', 'block').strip('_')}-{uuid.uuid4().hex}"
-        keys = [(name, at) for at in range(len(firsts))]
-        columns = ([value] * len(firsts) for value in rest)
-        with while_joined(self.client):
-            return self.client.map(runner, firsts, *columns, key=keys, **where)
+    def _sent(self, function: Callable[..., Any], shared: tuple) -> bytes | RemoteTask:
+        data = cloudpickle.dumps(Call(function, shared, self.capacity))
+        if len(data) < INLINE_BYTES:
+            return data
+        task = RemoteTask("call", (data,))
+        self.link.submit(_group_name(function), [task])
+        return task
 
 
-@dataclass(frozen=True)
 class _OnWorkers:
-    executor: DaskExecutor
-    runs: list[Future]
+    """Each task slot holds one run of blocks, so a step of a fit is one task for each."""
+
+    def __init__(
+        self, executor: DaskExecutor, name: str, blocks: Sequence[Any], call: bytes | RemoteTask
+    ) -> None:
+        self._executor, self._link = executor, executor.link
+        self._name, self._blocks, self._call = name, blocks, call
+        self._slots = self._link.connection().slots
+        self._spread()
 
     def map(self, function: Callable[..., R], *args: Any) -> list[R]:
-        call = cloudpickle.dumps(Call(function, args, self.executor.capacity))
-        futures = self.executor._submit(_run_on_held, function, self.runs, call)
-        with while_joined(self.executor.client):
-            return [result for run in self.executor.client.gather(futures) for result in run]
+        if not self._runs:
+            return []
+        self._follow_cluster()
+        call = cloudpickle.dumps(Call(function, args, self._executor.capacity))
+        tasks = [RemoteTask("on held", (run, call)) for run in self._runs]
+        self._link.submit(_group_name(function), tasks)
+        return [result for run in self._link.gather(tasks) for result in run]
+
+    def _spread(self) -> None:
+        total = len(self._blocks)
+        slots = (self._slots or [""])[:total]
+        self._runs = []
+        for at, worker in enumerate(slots):
+            run = range(at * total // len(slots), (at + 1) * total // len(slots))
+            self._runs.append(RemoteTask("blocks", (_pickled(self._blocks, run), self._call), worker))
+            self._link.submit(self._name, self._runs[-1:])
+
+    def _follow_cluster(self) -> None:
+        """Cut the runs anew if the cluster changed by a quarter. Else newcomers take lost workers' runs."""
+        slots = self._link.connection().slots
+        if not slots or slots == self._slots:
+            return
+        self._slots = slots
+        if abs(min(len(slots), len(self._blocks)) - len(self._runs)) >= len(self._runs) / 4:
+            self._spread()
+            return
+        free = Counter(slots) - Counter(run.worker for run in self._runs if run.worker)
+        lost = [run for run in self._runs if run.worker not in slots]
+        for run, worker in zip(lost, free.elements(), strict=False):
+            run.worker = worker
+            self._link.submit(self._name, [run])
 
 
-def slot_cores() -> int:
-    """On a worker: the cores of one task."""
-    return int(os.environ.get("NEARFAR_CORES", "1"))
+def _group_name(function: Callable[..., Any]) -> str:
+    return f"{getattr(function, '__name__', 'block').strip('_')}-{uuid.uuid4().hex}"
 
 
-def _received(sent: bytes | Call) -> Call:
-    call = pickle.loads(sent) if isinstance(sent, bytes) else sent
-    if call.version != __version__:  # a worker that joined after the check
-        raise OSError(f"The worker {get_worker().name} has nearfar {__version__}, not {call.version}.")
-    set_cache_bytes(call.capacity.cache_bytes)
-    return call
+def _pickled(blocks: Sequence[Any], places: range) -> bytes:
+    return cloudpickle.dumps([blocks[at] for at in places])
 
 
-def _run_blocks(group: bytes, sent: bytes | Call) -> list[Any]:
-    call = _received(sent)
-    threads = Threads(min(slot_cores(), call.capacity.cores))
-    return list(threads.map(call.function, pickle.loads(group), *call.shared))
-
-
-def _run_on_held(values: list[Any], sent: bytes) -> list[Any]:
-    call = _received(sent)
-    return list(Threads(slot_cores()).map(call.function, values, *call.shared))
-
-
-def _run_whole(sent: bytes) -> Any:
-    call = _received(sent)
-    cores = max(slot_cores(), usable_cores() if "OMP_NUM_THREADS" in os.environ else 1)
-    # However many threads there are, together they stay within the blocks' share of memory.
-    block_bytes = call.capacity.block_bytes * call.capacity.cores // cores
-    threads = Threads(
-        cores, min(block_bytes, call.capacity.block_bytes), shelves_in(call.parts) if call.parts else None
-    )
-    return call.function(*call.shared, threads)
+def _size_of(value: Any) -> int:
+    """As it travels. Arrays are measured without being copied."""
+    if isinstance(value, bytes | RemoteTask):
+        return len(value) if isinstance(value, bytes) else 0
+    buffers: list[Any] = []
+    rest = cloudpickle.dumps(value, buffer_callback=buffers.append)
+    return len(rest) + sum(memoryview(buffer).nbytes for buffer in buffers)
 
 
 # Coordinates and masks are sent with tasks on purpose: the scheduler can then redo a lost one.

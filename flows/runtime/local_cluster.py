@@ -8,12 +8,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-
-import psutil
+from pathlib import Path
+from typing import Any
 
 from nearfar.errors import BadInput
-from nearfar.flows.runtime.processes import child, end_with_parent
-from nearfar.flows.study.model import Cluster
+from nearfar.flows.runtime import busy_workers
+from nearfar.flows.runtime.processes import child, end_with_parent, importing
 
 MOST_WORKERS, WORKER_MEMORY, LEAST_MEMORY = 4, 4 * 2**30, 500 * 10**6
 
@@ -28,51 +28,57 @@ SETTINGS = {
     "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "None",
     # Else Dask gives up for good a worker that is restarting 15 s after any of its deaths.
     "DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT": "1000000000",
+    # After two deaths nearfar itself finds out which of the worker's tasks is to blame.
+    "DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1",
+    # Dask's watch over itself, which by default takes several percent of a core in every process.
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "500ms",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "5s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED": "False",
 }
+# The socket of the process that forks the workers lies in the cluster's folder, and its path is limited.
+LONGEST_FOLDER = 70
 
 
 @dataclass(frozen=True)
 class Size:
     workers: int
     cores: int  # on which a worker runs blocks
-    fit_cores: int  # which a whole fit may use
+    fit_cores: int  # which a whole fit may use while the other workers are idle
     memory: int  # bytes for each worker
 
 
-def local_size(asked: Cluster) -> Size:
+def local_size(workers: Any = None, cores: int | None = None, memory: str | None = None) -> Size:
+    """A container's CPU quota and memory limit count."""
+    if not isinstance(workers, int | None):
+        asked: Any = workers
+        workers, cores, memory = asked.workers, asked.cores, asked.memory
     from dask.system import CPU_COUNT
     from dask.utils import parse_bytes
+    from distributed.system import MEMORY_LIMIT
 
     try:
-        memory = None if asked.memory is None else parse_bytes(asked.memory)
+        each = None if memory is None else parse_bytes(memory)
     except ValueError:
-        raise BadInput(f"memory: {asked.memory!r} is not a size, such as 4GB.") from None
-    if memory is not None and memory < LEAST_MEMORY:
-        raise BadInput(
-            f"memory: a worker needs at least 500MB, not {asked.memory!r}. Give a unit, as in 4GB."
-        )
-    total = _machine_memory()
-    by_memory = total // (memory or WORKER_MEMORY)
-    workers = asked.workers or max(1, min(CPU_COUNT // (asked.cores or 1), MOST_WORKERS, by_memory))
-    # A lone fit would otherwise leave the other workers' cores idle.
-    fit_cores = asked.cores or CPU_COUNT
+        raise BadInput(f"memory: {memory!r} is not a size, such as 4GB.") from None
+    if each is not None and each < LEAST_MEMORY:
+        raise BadInput(f"memory: a worker needs at least 500MB, not {memory!r}. Give a unit, as in 4GB.")
+    by_memory = MEMORY_LIMIT // (each or WORKER_MEMORY)
+    workers = workers or max(1, min(CPU_COUNT // (cores or 1), MOST_WORKERS, by_memory))
     return Size(
-        workers, asked.cores or max(1, CPU_COUNT // workers), fit_cores, memory or int(0.9 * total / workers)
+        workers,
+        cores or max(1, CPU_COUNT // workers),
+        cores or CPU_COUNT,
+        each or int(0.9 * MEMORY_LIMIT / workers),
     )
 
 
-def _machine_memory() -> int:
-    """A container's limit counts."""
-    try:
-        with open("/sys/fs/cgroup/memory.max") as file:  # noqa: PTH123
-            return min(int(file.read()), psutil.virtual_memory().total)
-    except (OSError, ValueError):
-        return psutil.virtual_memory().total
-
-
-def cluster_for(asked: Cluster) -> AbstractContextManager[Callable[[], str]]:
+def cluster_for(asked: Any) -> AbstractContextManager[Callable[[], str]]:
     """A function that gives the scheduler's address: the one named, or that of a new local cluster."""
-    return nullcontext(lambda: str(asked.scheduler)) if asked.scheduler else local_cluster(local_size(asked))
+    return (
+        nullcontext(lambda: str(asked.scheduler))
+        if asked.scheduler
+        else local_cluster(local_size(asked.workers, asked.cores, asked.memory))
+    )
 
 
 @contextmanager
@@ -80,14 +86,14 @@ def local_cluster(size: Size) -> Iterator[Callable[[], str]]:
     """Start the cluster, and give a function that waits for its address."""
     threads = str(size.fit_cores)
     names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+    # Dask's own values are one thread, and an allocator that returns every array to the system.
+    of_workers = {**dict.fromkeys(names, threads), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
     environment = {
         **SETTINGS,
-        **dict.fromkeys(names, threads),
+        **of_workers,
         "NEARFAR_CORES": str(size.cores),
-        # Dask's own value is one thread, and an allocator that returns every array to the system.
-        "DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON": str(
-            {**dict.fromkeys(names, threads), "MALLOC_TRIM_THRESHOLD_": 2**26}
-        ),
+        "DASK_DISTRIBUTED__NANNY__PRE_SPAWN_ENVIRON": str(of_workers),
+        "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "6640"),  # as a nanny sets it
         "MALLOC_MMAP_THRESHOLD_": str(2**25),
         "MALLOC_ARENA_MAX": "2",
     }
@@ -110,10 +116,13 @@ def _serve(descriptor: int, workers: int, memory: int) -> None:
     os.set_inheritable(descriptor, False)
     folder = tempfile.mkdtemp(prefix="nearfar-dask-")
     end_with_parent(lambda: shutil.rmtree(folder, ignore_errors=True))
-    import dask
-    from distributed import LocalCluster
+    busy_workers.create(Path(folder, "busy"), workers)
+    method = _start_method(folder)
+    with importing():
+        import dask
+        from distributed import LocalCluster
 
-    dask.config.set({"temporary-directory": folder})
+    dask.config.set({"temporary-directory": folder, "distributed.worker.multiprocessing-method": method})
     cluster = LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
@@ -126,6 +135,18 @@ def _serve(descriptor: int, workers: int, memory: int) -> None:
     with os.fdopen(descriptor, "w") as answer:
         print(cluster.scheduler_address, file=answer)
     threading.Event().wait()
+
+
+def _start_method(folder: str) -> str:
+    """On Linux the workers are forked from a process that has imported their libraries, once for all."""
+    if sys.platform != "linux" or len(os.fsencode(folder)) > LONGEST_FOLDER:
+        return "spawn"
+    from multiprocessing import forkserver
+
+    tempfile.tempdir = folder
+    forkserver.set_forkserver_preload(["nearfar.flows.runtime.preload"])
+    forkserver.ensure_running()
+    return "forkserver"
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ class Server:
 
         return temporary_settings({PREFECT_API_URL: self.url}) if self.url else nullcontext()
 
-    def settle(self, flow_run: str, tasks: int) -> None:
+    def settle(self, flow_run: str = "", tasks: int = 0) -> None:
         """Logs and tasks reach the database through queues, which must drain before our own server stops."""
         from prefect import get_client
         from prefect.events.worker import EventsWorker
@@ -67,7 +67,7 @@ class Server:
         }
         deadline = time.monotonic() + SETTLE_TIMEOUT
         with get_client(sync_client=True) as client, suppress(Exception):
-            while self.child and time.monotonic() < deadline:
+            while self.child and flow_run and time.monotonic() < deadline:
                 if client.request("POST", "/task_runs/count", json=query).json() >= tasks:
                     break
                 time.sleep(0.03)

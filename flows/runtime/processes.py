@@ -4,6 +4,7 @@ A child is detached from the terminal, so Ctrl-C reaches only the parent. It end
 started, when its standard input closes.
 """
 
+import gc
 import os
 import signal
 import subprocess
@@ -70,3 +71,15 @@ def end_with_parent(last_act: Callable[[], None] = lambda: None) -> None:
             os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Around the large imports of a process of our own. They make no garbage, but a fifth of their time
+    would go into looking for it, and a forked worker's collector would copy every page that it shares."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -1,4 +1,3 @@
-import ast
 import re
 from pathlib import Path
 
@@ -89,4 +88,4 @@ def test_workers_have_one_task_slot_and_the_settings_of_the_local_cluster():
     (settings,) = documents("dask.yaml")
     for name, value in SETTINGS.items():
         key = name.removeprefix("DASK_").lower().replace("__", ".")
-        assert dask.config.get(key, config=settings) == ast.literal_eval(value)
+        assert dask.config.get(key, config=settings) == dask.config.interpret_value(value)

@@ -10,7 +10,7 @@ from commands import NEARFAR, Started, until
 from distributed import Client, WorkerPlugin, get_worker
 
 import nearfar
-from nearfar.flows.runtime import client as joining
+from nearfar.flows.runtime import cluster as joining
 from nearfar.flows.runtime.local_cluster import Size, local_cluster
 
 ONE_WORKER = Size(1, 1, 1, 2**32)
@@ -34,7 +34,7 @@ def test_a_run_whose_workers_never_return_ends_and_keeps_its_work(
         threading.Event().wait()
 
     with local_cluster(ONE_WORKER) as address, monkeypatch.context() as patch:
-        patch.setattr(joining, "WORKER_TIMEOUT", 1)
+        patch.setattr(joining, "WAIT", 1)
         with pytest.raises(OSError, match="has had no worker"):
             nearfar.compare(rows, [*methods, last], scheduler=address(), store=tmp_path)
     assert nearfar.open_store(tmp_path).runs()["status"].tolist() == ["failed"]
