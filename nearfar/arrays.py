@@ -9,6 +9,7 @@ import numpy as np
 
 from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.methods.fitting import fit_map, shape_of
+from nearfar.dr_tasks.methods.method import Method
 from nearfar.dr_tasks.methods.recipe import make_recipe, parse_params
 from nearfar.dr_tasks.methods.registry import find_method
 from nearfar.dr_tasks.quality.assessment import Assessment, Sampling, assess_maps, check_map
@@ -18,7 +19,7 @@ from nearfar.dr_tasks.spaces.inputs import space_from
 
 def embed(
     x: Any,
-    method: str | Callable[..., Any],
+    method: str | Callable[..., Any] | Method,
     dims: int = 2,
     seed: int = 0,
     *,
@@ -28,16 +29,17 @@ def embed(
 ) -> np.ndarray:
     """A map of `x`, with one row for each item.
 
-    `method` is a name from `nearfar methods`, or your own function; `params` are its parameters.
+    `method` is a name from `nearfar methods`, or your own function or record; `params` are its parameters.
     With `metric="precomputed"`, `x` holds dissimilarities, and NaN marks a missing one. `weights`
-    weighs pairs in the stress family. Whatever was lowered or approximated is given as a warning.
+    weighs pairs in the stress family. A default that was lowered is given as a warning, and so is a fit
+    on landmarks that was not asked for.
     `embed(x, "rankfit", polish=y)` improves the map `y`.
     """
     record = find_method(method)
     parse_params(record, params)
     space, notes = space_from(x, metric, weights)
     recipe = make_recipe(record, params, shape_of(space, dims), seed)
-    warn([*notes, *recipe.notes, *recipe.warnings])
+    warn([*notes, *recipe.cautions])
     fit = fit_map(recipe, space, Threads())
     warn(fit.warnings)
     return fit.coordinates

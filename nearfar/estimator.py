@@ -50,7 +50,7 @@ class Reducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self._space, notes = space_from(rows, self.metric)
         recipe = self._recipe()
         self._fit = fit_map(recipe, self._space, Threads())
-        warn([*notes, *recipe.notes, *recipe.warnings, *self._fit.warnings])
+        warn([*notes, *recipe.cautions, *self._fit.warnings])
         self.embedding_, self.loss_ = self._fit.coordinates, self._fit.loss
         self._n_features_out = self.dims
         return self

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfar.dr_tasks.methods.user_code import fingerprint, load_function
+from nearfar.dr_tasks.methods.user_code import UserCode, identify, load
 from nearfar.errors import BadInput, unknown
 
 PIXELS = "pixels"
@@ -27,6 +27,8 @@ class Encoder:
     resize: tuple[int, ...] | None = None
     # Whether it takes a bank's own values, where those are not 8-bit.
     any_depth: bool = False
+    # Why a user's code cannot be known, so that its vectors are never reused.
+    unknown: str | None = None
 
     def __call__(self, pictures: np.ndarray) -> np.ndarray:
         vectors = np.asarray(self.encode(pictures))
@@ -46,10 +48,11 @@ def find_encoder(name: str) -> Encoder | None:
         installed("skimage", "scikit-image", name)
         return Encoder("hog", ["hog", version("scikit-image")], _hog, any_depth=True)
     if ":" in name and "/" not in name:
-        function = load_function(name)
-        return Encoder(
-            name, ["own", fingerprint(function)], _Own(name, function), (OWN_SIDE,), any_depth=True
-        )
+        if not callable(function := load(name)):
+            raise BadInput(f"{name} is not a function.")
+        code = identify(function, name)
+        own = _Own(name, code, function)
+        return Encoder(name, ["own", code.key], own, (OWN_SIDE,), any_depth=True, unknown=code.unknown)
     if "/" not in name:
         error = unknown("encoder", name, [PIXELS, "hog"])
         raise BadInput(f"{error} Or a model, such as timm/resnet18.a1_in1k, or module:function.")
@@ -84,6 +87,7 @@ def _hog(pictures: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True)
 class _Own:
     name: str
+    code: UserCode  # brings the user's modules to a worker
     function: Callable[[np.ndarray], Any]
 
     def __call__(self, pictures: np.ndarray) -> Any:

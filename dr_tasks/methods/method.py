@@ -8,9 +8,14 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from nearfar.dr_tasks.executor import Executor
+from nearfar.dr_tasks.methods.user_code import UserCode
 from nearfar.dr_tasks.neighbours.graph import Graph
+from nearfar.dr_tasks.numerics.ordering import nearest
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import Refused
+from nearfar.notes import Note
+
+PLACED_BY = 5  # nearest fitted items
 
 
 class Params(BaseModel):
@@ -78,16 +83,27 @@ class Fitted(Generic[P]):
     fit: Fit
 
 
+def place_among_neighbours(fitted: Fitted, rows: Any) -> np.ndarray:
+    """The median of the nearest fitted items' places. It stays inside a cluster, where a mean would not."""
+    closest, _ = nearest(fitted.space.distances_from(rows), min(PLACED_BY, fitted.space.items))
+    return np.median(fitted.fit.coordinates[closest], axis=1)
+
+
+def two_copies(shape: Shape, params: Params) -> int:
+    """The bytes of the rows as float64, and of one copy of them."""
+    return 16 * shape.items * (1 if shape.sparse else shape.features or 0)
+
+
 @dataclass(frozen=True)
 class Form(Generic[P]):
-    """One way to compute a method: `exact`, or a scalable one under a name of its own."""
+    """One way to compute a method. Only a form that approximates nothing is called `exact`."""
 
     name: str
     fit: Callable[[Problem[P]], Fit]
     # A block function: coordinates for a block of new rows, each independent of the others.
-    place: Callable[[Fitted[P], Any], np.ndarray]
+    place: Callable[[Fitted[P], Any], np.ndarray] = place_among_neighbours
     # Peak bytes of a fit in one process, without the working memory of its blocks.
-    memory: Callable[[Shape, P], int]
+    memory: Callable[[Shape, P], int] = two_copies
     needs: tuple[Need, ...] = ()
     neighbours: Callable[[P], int] | None = None
     # The plan chooses this form up to so many items.
@@ -116,6 +132,11 @@ class Method(Generic[P]):
     # narrowed; the same, with the far items then moved out to their true distance; or the values as they are.
     far_values: Literal["narrowed", "restored", "kept"] = "narrowed"
     version: int | str = 1  # raised whenever the same input would give another map
+    # Distributions that nearfar does not install. Their versions are part of the key.
+    requires: tuple[str, ...] = ()
+    # Set by the registry for a user's method: its code, and the name by which it can be loaded again.
+    code: UserCode | None = None
+    path: str | None = None
 
 
 def at_most(params: P, name: str, bound: float, shape: Shape) -> tuple[P, list[str]]:
@@ -125,5 +146,6 @@ def at_most(params: P, name: str, bound: float, shape: Shape) -> tuple[P, list[s
         return params, []
     if name in params.model_fields_set:
         raise Refused(f"{name}={value:g} is too large for {shape.items} items: at most {bound:g}.")
-    note = f"{name} lowered from {value:g} to {bound:g} for {shape.items} items."
+    sentence = f"{name} lowered from {value:g} to {bound:g} for {shape.items} items."
+    note = Note("lowered", sentence, name=name, default=value, value=bound, items=shape.items)
     return params.model_copy(update={name: bound}), [note]

@@ -1,4 +1,4 @@
-"""A user's function as a method.
+"""A user's function or record as a method.
 
     def mine(x, dims, seed, strength=0.5): ...
 
@@ -7,32 +7,81 @@ The first argument gets the rows, or the square matrix of distances if it is cal
 """
 
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
+from cachetools import LRUCache
 from pydantic import ConfigDict, create_model
 from scipy import sparse
 
-from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Params, Problem, Shape
-from nearfar.dr_tasks.methods.user_code import fingerprint
-from nearfar.dr_tasks.numerics.ordering import nearest
+from nearfar.dr_tasks.methods.method import Fit, Form, Method, Need, Params, Problem, Shape, two_copies
+from nearfar.dr_tasks.methods.user_code import identify
 from nearfar.dr_tasks.spaces.distances import dense
 from nearfar.errors import BadInput
 
-PLACED_BY = 5  # nearest fitted items
 DISTANCES_UP_TO = 20_000  # items
 SIMPLE_TYPES = {"int": int, "float": float, "bool": bool, "str": str}
+# The records that this process has used, by key. One from a notebook can be found nowhere else.
+PLACERS: LRUCache[str, Method] = LRUCache(64)
 
 
-class OpenParams(Params):
+class OwnParams(Params):
+    model_config = ConfigDict(allow_inf_nan=True)
+
+
+class OpenParams(OwnParams):
     """Of a function with **keywords."""
 
     model_config = ConfigDict(extra="allow")
 
 
-def own_method(name: str, function: Callable[..., Any]) -> Method:
+def own_method(given: Any, name: str | None = None, path: str | None = None) -> Method:
+    """A function or a record, with its code's key as its version. `path` is its `module:name`."""
+    if isinstance(given, Method):
+        _check_record(given)
+        code = identify(given, path)
+        path = path or _path_of(given, code.files)
+        method = replace(given, name=name or given.name, version=code.key, code=code, path=path)
+        PLACERS[code.key] = method
+        return method
+    if not callable(given):
+        raise BadInput(f"{path} is neither a function nor a nearfar.methods.Method.")
+    method, code = _from_function(name or path or name_of(given), given), identify(given, path)
+    return replace(method, version=code.key, code=code)
+
+
+def name_of(given: Any) -> str:
+    """Of a function or a record."""
+    return given.name if isinstance(given, Method) else getattr(given, "__name__", "own")
+
+
+def _check_record(method: Method) -> None:
+    forms, problem = method.forms, None
+    if not (inspect.isclass(method.params) and issubclass(method.params, Params)):
+        problem = "`params` must be nearfar.methods.Params, or a subclass of it"
+    elif not isinstance(forms, tuple | list) or not forms or not all(isinstance(f, Form) for f in forms):
+        problem = "`forms` must be a tuple of one or more nearfar.methods.Form"
+    elif strange := [form.needs for form in forms if not set(form.needs) <= set(get_args(Need))]:
+        problem = f"`needs` must be a tuple of {', '.join(get_args(Need))}, not {strange[0]!r}"
+    elif isinstance(method.requires, str):
+        problem = "`requires` must be a tuple of names"
+    if problem:
+        raise BadInput(f"The method {method.name}: {problem}.")
+
+
+def _path_of(method: Method, modules: Iterable[str]) -> str | None:
+    for module in modules:
+        for name, value in list(vars(sys.modules[module]).items()) if module in sys.modules else ():
+            if value is method:
+                return f"{module}:{name}"
+    return None
+
+
+def _from_function(name: str, function: Callable[..., Any]) -> Method:
     try:
         first, *others = inspect.signature(function).parameters.values()
     except ValueError:
@@ -52,20 +101,13 @@ def own_method(name: str, function: Callable[..., Any]) -> Method:
     form = Form(
         "exact",
         partial(_fit, function, on_distances, passed),
-        place_among_neighbours,
-        partial(_memory, on_distances),
+        memory=_two_matrices if on_distances else two_copies,
         needs=("distances",) if on_distances else ("rows",),
         up_to=DISTANCES_UP_TO if on_distances else None,
     )
     summary = (inspect.getdoc(function) or "Your own function").splitlines()[0]
-    params = create_model("OwnParams", __base__=OpenParams if open_ended else Params, **fields)
-    return Method(name, summary, params, (form,), far_values="kept", version=fingerprint(function))
-
-
-def place_among_neighbours(fitted: Fitted, rows: Any) -> np.ndarray:
-    """The median of the nearest fitted items' places. It stays inside a cluster, where a mean would not."""
-    closest, _ = nearest(fitted.space.distances_from(rows), min(PLACED_BY, fitted.space.items))
-    return np.median(fitted.fit.coordinates[closest], axis=1)
+    params = create_model("OwnParams", __base__=OpenParams if open_ended else OwnParams, **fields)
+    return Method(name, summary, params, (form,), far_values="kept")
 
 
 def _fit(function: Callable[..., Any], on_distances: bool, passed: tuple[str, ...], problem: Problem) -> Fit:
@@ -81,6 +123,6 @@ def _fit(function: Callable[..., Any], on_distances: bool, passed: tuple[str, ..
     return Fit(found[:, None] if found.ndim == 1 else found)
 
 
-def _memory(on_distances: bool, shape: Shape, params: Params) -> int:
+def _two_matrices(shape: Shape, params: Params) -> int:
     """Only the input is known, and one copy of it is allowed for."""
-    return 16 * shape.items * (shape.items if on_distances else 1 if shape.sparse else shape.features or 0)
+    return 16 * shape.items**2

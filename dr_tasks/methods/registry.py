@@ -7,7 +7,8 @@ from typing import Any
 
 from nearfar.dr_tasks.methods.method import Method
 from nearfar.dr_tasks.methods.own import own_method
-from nearfar.dr_tasks.methods.user_code import load_function
+from nearfar.dr_tasks.methods.parameters import shown
+from nearfar.dr_tasks.methods.user_code import load
 from nearfar.errors import unknown
 
 ENTRY_POINTS = "nearfar.methods"
@@ -46,39 +47,51 @@ def method_names() -> list[str]:
     return [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names - BUILT_IN.keys())]
 
 
-def find_method(name: str | Callable[..., Any]) -> Method:
-    """A built-in method, one that a package adds, or the user's function: itself, or `module:function`."""
+def is_own(method: Any) -> bool:
+    """Whether it is a function or a record, as opposed to a name or a choice with parameters."""
+    return callable(method) or isinstance(method, Method)
+
+
+def find_method(name: str | Callable[..., Any] | Method) -> Method:
+    """A built-in method, one that a package adds, or a user's own: itself, or `module:name`."""
     if isinstance(name, str) and name.lower() in BUILT_IN:
         module, record = BUILT_IN[name.lower()].split(":")
         return getattr(import_module(f"nearfar.dr_tasks.reducers.{module}"), record)
-    if callable(name):
-        return own_method(getattr(name, "__name__", "own"), name)
+    if is_own(name):
+        return own_method(name)
     if ":" in str(name):
-        return own_method(name, load_function(name))
+        return own_method(load(str(name)), path=str(name))
     for entry in entry_points(group=ENTRY_POINTS):
         if entry.name.lower() == str(name).lower():
-            return own_method(entry.name, load_function(entry.value))
+            path = f"{entry.module}:{entry.attr}"
+            return own_method(load(path), entry.name, path)
     raise unknown("method", str(name), method_names())
 
 
 def describe(method: Method) -> dict[str, Any]:
     """A method's record as JSON."""
     forms = [{"name": form.name, "up_to": form.up_to} for form in method.forms]
-    first = method.forms[0]
+    if method.forms[-1].up_to:
+        forms.append({"name": "landmarks", "up_to": None})
+    first, fields = method.forms[0], method.params.model_fields
+    needs = list[str](first.needs)
+    required = any(field.is_required() for field in fields.values())
+    if first.neighbours and (required or first.neighbours(method.params.model_construct())):
+        needs.append("graph")
     return {
         "name": method.name,
         "summary": method.summary,
         "params": {
             name: {
-                "default": None if field.is_required() else field.default,
+                "default": None
+                if field.is_required()
+                else shown(field.get_default(call_default_factory=True)),
                 "description": field.description,
             }
-            for name, field in method.params.model_fields.items()
+            for name, field in fields.items()
         },
-        "forms": forms + [{"name": "landmarks", "up_to": None}] * bool(method.forms[-1].up_to),
-        "needs": [
-            *first.needs,
-            *["graph"] * bool(first.neighbours and first.neighbours(method.params.model_construct())),
-        ],
+        "forms": forms,
+        "needs": needs,
         "max_dims": method.max_dims,
+        "requires": list(method.requires),
     }

@@ -1,149 +1,168 @@
-"""A user's function: loading it by name, and a fingerprint that changes whenever its code does."""
+"""A user's method or encoder: loading it by name, its key, and its way to the workers.
+
+The key covers the bytes of the user's own source files, the versions of the installed packages that
+those import, and the values that the object holds. Where the source cannot be known the key is new
+every time, so nothing stale is reused.
+"""
 
 import hashlib
-import inspect
+import json
 import os
 import sys
-import sysconfig
-from collections.abc import Callable, Iterator
-from functools import cache, partial, reduce
-from importlib import import_module, reload
-from importlib.metadata import packages_distributions, version
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import reduce
+from importlib import import_module, invalidate_caches, reload
+from importlib.machinery import ModuleSpec
+from importlib.util import cache_from_source
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
+import psutil
 
+from nearfar.dr_tasks.methods.held_values import HeldValues
+from nearfar.dr_tasks.methods.source_files import SourceFile, Sources
 from nearfar.errors import BadInput
 
+_STARTED = uuid.uuid4().hex
+# The digest of the text from which this process last ran each module, where that is known.
+_loaded: dict[str, str] = {}
 
-def load_function(path: str) -> Callable[..., Any]:
-    """`module:function`, from the current folder or the import path, as the file reads now."""
+
+@dataclass(frozen=True)
+class UserCode:
+    """Unpickling it lets a worker import the user's modules as they were when the key was made."""
+
+    key: str
+    unknown: str | None  # why the source cannot be known
+    files: Mapping[str, SourceFile] = field(repr=False)
+    process: str  # that made the key
+
+    def __reduce__(self) -> tuple:
+        return _arrived, (self.key, self.unknown, self.files, self.process)
+
+
+def load(path: str) -> Any:
+    """`module:name`, from the current folder or the import path, as its files read now."""
     name, _, attribute = path.partition(":")
     if os.getcwd() not in sys.path:  # noqa: PTH109
         sys.path.append(os.getcwd())  # noqa: PTH109
+    invalidate_caches()
     try:
-        loaded = name in sys.modules
+        (sources := Sources()).add(name)
+        _refresh(sources.files, always=name)
         module = import_module(name)
-        if loaded and _is_users(module) and name != "__main__":
-            module = reload(module)
-        function = reduce(getattr, attribute.split("."), module)
+        _loaded.update({own: file.digest for own, file in sources.files.items() if own in sys.modules})
+        return reduce(getattr, attribute.split("."), module)
     except Exception as error:  # the user's module may raise anything
         raise BadInput(f"Cannot load {path}: {type(error).__name__}: {error}") from None
-    if not callable(function):
-        raise BadInput(f"{path} is not a function.")
-    return function
 
 
-def fingerprint(function: Callable[..., Any]) -> str:
-    """Of the code that would run: the function's, that of the user's functions that it reaches, the
-    values that they read, and the versions of the installed packages that they use.
+def identify(value: Any, path: str | None = None) -> UserCode:
+    """The key of a function, a record or a parameter's value. `path` is its `module:name`, if it has one.
 
-    The user's modules that it reaches are also marked to travel to workers by value.
+    The user's modules that it uses are also marked to travel to workers by value.
     """
-    return hashlib.sha256(repr(list(_parts(function, set()))).encode()).hexdigest()[:24]
-
-
-def _parts(value: Any, seen: set[int], names: tuple[str, ...] = ()) -> Iterator[Any]:
-    if isinstance(value, ModuleType):
-        yield from _module_parts(value, seen, names)
-    elif isinstance(value, partial):
-        yield from _parts((value.func, value.args, value.keywords), seen)
-    elif isinstance(value, MethodType):
-        yield from _parts((value.__func__, value.__self__), seen)
-    elif isinstance(value, str | bytes | int | float | complex | None):
-        yield repr(value)
-    elif isinstance(value, set | frozenset):
-        yield sorted(map(repr, value))
-    elif isinstance(value, tuple | list | dict):
-        if isinstance(value, tuple) or id(value) not in seen:
-            seen |= set() if isinstance(value, tuple) else {id(value)}
-            for member in value.items() if isinstance(value, dict) else value:
-                yield from _parts(member, seen, names)
-    elif isinstance(value, CodeType):
-        yield value.co_code, value.co_names, value.co_varnames
-        yield from _parts(value.co_consts, seen)
-    elif id(value) not in seen:
-        seen.add(id(value))
-        yield from _object_parts(value, seen)
-
-
-def _object_parts(value: Any, seen: set[int]) -> Iterator[Any]:
-    inner = getattr(value, "__wrapped__", None) or getattr(value, "py_func", None)
-    if inner is not None:  # behind a decorator, such as numba's
-        yield from _parts(inner, seen)
-    home = sys.modules.get(getattr(value, "__module__", None) or "")
-    mine = home is None or _is_users(home)
-    if home is not None:
-        yield from _module_parts(home, seen, ())
-    if isinstance(value, FunctionType) and mine:
-        names = tuple(_names(value.__code__))
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        read = [(name, value.__globals__[name]) for name in names if name in value.__globals__]
-        # A module imported inside the function is not among its globals.
-        imported = [module for name in names if (module := _users_module(name, value))]
-        yield from _parts((value.__code__, value.__defaults__, value.__kwdefaults__), seen)
-        yield from _parts((*cells, *read, *imported), seen, names)
-    elif inspect.isclass(value) and mine:
-        members = [
-            (name, member)
-            for name, member in vars(value).items()
-            if not name.startswith("__") or callable(member)
-        ]
-        yield from _parts((*members, *value.__bases__), seen)
-    elif inspect.isclass(value) or inspect.isroutine(value) or inner is not None:
-        yield getattr(value, "__qualname__", type(value).__name__)
-    elif home is not None and mine and hasattr(value, "__dict__"):
-        yield from _parts((type(value), *vars(value).items()), seen)
-    else:
-        import joblib
-
-        try:
-            yield joblib.hash(value)
-        except Exception:  # locks, files and the like have no value to compare
-            yield type(value).__name__
-
-
-def _module_parts(module: ModuleType, seen: set[int], names: tuple[str, ...]) -> Iterator[Any]:
-    if not _is_users(module):
-        yield (
-            module.__name__,
-            [version(name) for name in _distributions().get(module.__name__.partition(".")[0], [])],
-        )
-        return
-    if sys.modules.get(module.__name__) is module:
-        cloudpickle.register_pickle_by_value(module)
-    for name in names:
-        if name in vars(module) and vars(module)[name] is not module:
-            member = vars(module)[name]
-            yield from _parts(member, seen, tuple(other for other in names if other != name))
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
-
-
-def _users_module(name: str, function: FunctionType) -> ModuleType | None:
-    beside = Path(function.__code__.co_filename).with_name(f"{name}.py")
-    if name in function.__globals__ or not beside.is_file():
-        return None
+    sources = Sources()
+    if path:
+        sources.add(path.partition(":")[0])
     try:
-        return import_module(name)
-    except ImportError:
+        held = HeldValues(sources).digest(value)
+    except RecursionError:
+        held = ""
+        sources.unknown.append("the values that it holds are nested too deeply")
+    # A function imports these when it runs, and must then get the text that the key stands for.
+    late = Sources()
+    for name in sorted(sources.late & sources.files.keys()):
+        late.add(name)
+    try:
+        _refresh(late.files)
+    except Exception as error:
+        sources.unknown.append(f"a module that it imports fails with {type(error).__name__}")
+    for name in sources.files.keys() & sys.modules.keys():
+        if sources.files[name].is_python:
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+    files = {name: file.digest for name, file in sources.files.items()}
+    packages = {name: version for name, version in sources.packages.items() if version}
+    parts = [uuid.uuid4().hex] if sources.unknown else [held, files, packages]
+    key = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+    return UserCode(key, next(iter(sources.unknown), None), sources.files, _this_process())
+
+
+def fingerprint(value: Any) -> str:
+    return identify(value).key
+
+
+def _this_process() -> str:
+    return f"{_STARTED} {os.getpid()}"
+
+
+def _refresh(files: Mapping[str, SourceFile], always: str | None = None) -> None:
+    """Run again each imported module that was edited, and those after it, which may have imported from it."""
+    edited = False
+    for name, file in files.items():
+        if name == "__main__" or not file.is_python:
+            continue
+        if _loaded.get(name) != file.digest:
+            # Python trusts cached bytecode after an edit that keeps the size and the second.
+            with suppress(OSError):
+                Path(cache_from_source(file.path)).unlink()
+        if name in sys.modules:
+            edited = edited or _may_differ(name, file)
+            if edited or name == always:
+                reload(sys.modules[name])
+                _loaded[name] = file.digest
+
+
+def _may_differ(name: str, file: SourceFile) -> bool:
+    if name in _loaded:
+        return _loaded[name] != file.digest
+    stat = Path(file.path).stat()
+    return max(stat.st_mtime, stat.st_ctime) > psutil.Process().create_time()
+
+
+class _SentModules:
+    """An import hook on a worker, for the modules that a user's function imports when it runs."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, SourceFile] = {}
+
+    def receive(self, files: Mapping[str, SourceFile]) -> None:
+        sent = {name: file for name, file in files.items() if name != "__main__" and file.is_python}
+        if any(name not in self.files or self.files[name].data != file.data for name, file in sent.items()):
+            self.files |= sent
+            for name in sent:  # a worker outlives an edit
+                sys.modules.pop(name, None)
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if file := self.files.get(name):
+            spec = ModuleSpec(name, self, origin=file.path)  # type: ignore[arg-type]
+            spec.has_location = True
+            spec.submodule_search_locations = [str(Path(file.path).parent)] if file.is_package else None
+            return spec
+        inside = [file for own, file in self.files.items() if own.startswith(f"{name}.")]
+        if inside and not Path(inside[0].path).exists():  # a folder without __init__.py, on another host
+            return ModuleSpec(name, None, is_package=True)
         return None
 
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
 
-def _is_users(module: ModuleType) -> bool:
-    """As opposed to installed, where the version stands for the code."""
-    file = getattr(module, "__file__", None)
-    if module.__name__.partition(".")[0] == "nearfar" or file is None:
-        return module.__name__ == "__main__"
-    installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
-    return not installed and not Path(file).is_relative_to(sysconfig.get_path("stdlib"))
+    def exec_module(self, module: ModuleType) -> None:
+        file = self.files[module.__name__]
+        exec(compile(file.data, file.path, "exec", dont_inherit=True), vars(module))
 
 
-_distributions = cache(packages_distributions)
+_sent = _SentModules()
+
+
+def _arrived(key: str, unknown: str | None, files: Mapping[str, SourceFile], process: str) -> UserCode:
+    if process != _this_process():
+        _sent.receive(files)
+    return UserCode(key, unknown, files, process)

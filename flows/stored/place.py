@@ -1,16 +1,14 @@
 """New items on a stored map."""
 
 import tempfile
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from nearfar.dr_tasks.executor import Executor, Threads
 from nearfar.dr_tasks.methods.fitting import place_items
-from nearfar.dr_tasks.methods.own import own_method
-from nearfar.dr_tasks.methods.recipe import LANDMARKS, Recipe
-from nearfar.dr_tasks.methods.registry import BUILT_IN, find_method
+from nearfar.dr_tasks.methods.stored_recipe import stored_recipe
 from nearfar.dr_tasks.spaces.distances import Rows
 from nearfar.flows.stages.embedding import read_fit
 from nearfar.flows.stages.space import make_bank, open_space
@@ -118,23 +116,7 @@ def place_bank(
     rows = replay(space, bank, scratch or store, executor)
     rows = rows if items is None else Chosen(rows, items)
     return origin.moved(
-        place_items(_recipe(stored.attrs["recipe"]), open_space(space), read_fit(stored), rows, executor)
-    )
-
-
-def _recipe(identity: dict[str, Any]) -> Recipe:
-    """Placing on a user's map, or on one made elsewhere, needs nothing of the code that made it."""
-    built_in = identity["method"] in BUILT_IN and not isinstance(identity.get("version"), str)
-    if not built_in:
-        method = own_method(identity["method"], lambda x: x)
-        recipe = Recipe(method, method.forms[0], method.params(), identity["dims"], 0)
-    else:
-        method = find_method(identity["method"])
-        form = next((form for form in method.forms if form.name == identity["form"]), method.forms[0])
-        params = {
-            name: value for name, value in identity["params"].items() if name in method.params.model_fields
-        }
-        recipe = Recipe(method, form, method.params(**params), identity["dims"], identity["seed"] or 0)
-    return (
-        replace(recipe, landmarks=identity["params"][LANDMARKS]) if identity["form"] == LANDMARKS else recipe
+        place_items(
+            stored_recipe(stored.attrs["recipe"]), open_space(space), read_fit(stored), rows, executor
+        )
     )
