@@ -14,8 +14,6 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import CodeType
 
-from nearfar import __version__
-
 IMPORTERS = ("import_module", "__import__")
 
 
@@ -61,7 +59,7 @@ class Sources:
         self._visited[name] = True
         top = name.partition(".")[0]
         if top == "nearfar":
-            self.packages[top] = __version__
+            self.packages[top] = sys.modules[top].__version__
         elif parent and (not self.add(parent) or top in self.packages):
             self._visited[name] = top in self.packages
         elif (spec := _spec(name)) is None:
