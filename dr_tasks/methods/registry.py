@@ -5,13 +5,12 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any
 
+from nearfar.dr_tasks.methods import ENTRY_POINTS
 from nearfar.dr_tasks.methods.method import Method
 from nearfar.dr_tasks.methods.own import own_method
 from nearfar.dr_tasks.methods.parameters import shown
 from nearfar.dr_tasks.methods.user_code import load
 from nearfar.errors import unknown
-
-ENTRY_POINTS = "nearfar.methods"
 
 # The file in reducers/, and the record in it.
 BUILT_IN = {

@@ -144,6 +144,8 @@ def _reopen(files: Files, ref: str, content: str) -> Artifact:
 
 
 _cache: LRUCache = LRUCache(512 * 2**20, getsizeof=lambda chunk: max(chunk.nbytes, 1024))
+# Apart, since NumPy does not count the bytes of long strings, and all ids must never be held at once.
+_text_cache: LRUCache = LRUCache(8)
 _cache_lock = threading.Lock()
 
 
@@ -206,8 +208,9 @@ class StoredArray:
     def _chunk(self, index: int) -> np.ndarray:
         path = f"{self.name}/{chunks.chunk_name(index, len(self.shape))}"
         key = (self.artifact.files.url, self.artifact.ref, self.artifact.content, path)
+        cache = _text_cache if self.dtype.kind == "T" else _cache
         with _cache_lock:
-            found = _cache.get(key)
+            found = cache.get(key)
         if found is None:
             found = chunks.decode(self._meta, index, self.artifact.file(path))
             # An array that cannot stay whole would only push out those that can.
@@ -216,7 +219,7 @@ class StoredArray:
                 or found.nbytes <= chunks.CHUNK_BYTES
             ):
                 with _cache_lock, suppress(ValueError):  # larger than the cache
-                    _cache[key] = found
+                    cache[key] = found
         return found
 
 

@@ -177,7 +177,7 @@ class Bank(Listed):
             return SegmentRows(self.artifact, "thumbnails")[items]
         if self.image_shape is None:
             return None
-        wanted = self.positions(items) if isinstance(items, slice) else np.arange(self.items)[items]
+        wanted = self.positions(items)
         blocks = np.array_split(wanted, 1 + len(wanted) * math.prod(self.image_shape) // 2**22)
         pictures = (eight_bit(self.rows[b].reshape(-1, *self.image_shape), self.levels) for b in blocks)
         return np.concatenate([_reduced(block) for block in pictures])
