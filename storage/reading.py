@@ -1,5 +1,6 @@
 """Which source to read, and how."""
 
+import json
 import os
 import re
 from typing import Any, Literal
@@ -11,10 +12,14 @@ from nearfar.errors import BadInput
 LARGEST_SIDE = 4096
 # The options that only some sources can obey.
 PARTICULAR = ("input", "label", "drop", "variable", "missing", "header", "decimal", "edges")
+FROM_ENVIRONMENT = "env:"
+# The storage options of s3fs, gcsfs and adlfs that hold a secret, and the values of `token` that do not.
+SECRET = re.compile(r"secret|token|password|credential|connection_string|(^|[._])key(_id)?$", re.IGNORECASE)
+TOKEN_METHODS = ("anon", "google_default", "cache", "cloud", "browser")
 
 
 class Reading(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     path: str = Field(description="A file, folder, glob, URL, stored bank or named set.")
     limit: int | None = Field(None, ge=1, description="Take the first N items.")
@@ -23,7 +28,7 @@ class Reading(BaseModel):
         None, description="The labels: a column (by name, or by number from 1), a variable or a file."
     )
     drop: list[str] = Field([], description="A column that is not a feature, by name or by number from 1.")
-    input: Literal["features", "dissimilarity", "similarity", "graph", "text"] = Field(
+    input: Literal["features", "dissimilarity", "similarity", "graph", "neighbours", "text"] = Field(
         "features", description="What the source holds."
     )
     size: str | None = Field(None, description="Bring images to this size, as WIDTHxHEIGHT.")
@@ -41,6 +46,9 @@ class Reading(BaseModel):
     edges: Literal["auto", "hops", "lengths", "strengths"] = Field(
         "auto", description="Count a graph's edges as 1 each, as their values, or as 1 over their values."
     )
+    storage_options: list[str] = Field(
+        [], description="KEY=VALUE for fsspec, such as endpoint_url=URL. Give a secret as KEY=env:NAME."
+    )
 
     @field_validator("path", "label", "variable", mode="before")
     @classmethod
@@ -54,6 +62,27 @@ class Reading(BaseModel):
     def _as_texts(cls, value: Any) -> Any:
         values = [value] if isinstance(value, str | int) else value
         return [str(one) for one in values] if isinstance(values, list | tuple) else values
+
+    @field_validator("storage_options", mode="before")
+    @classmethod
+    def _without_secrets(cls, value: Any) -> Any:
+        """The options are kept in run records and in Prefect's database."""
+        options = (
+            _flattened(value) if isinstance(value, dict) else [value] if isinstance(value, str) else value
+        )
+        for option in options if isinstance(options, list | tuple) else ():
+            key, equals, text = str(option).partition("=")
+            if not key or not equals:
+                raise ValueError("a storage option is KEY=VALUE, such as anon=true")
+            if text.startswith("{"):
+                raise ValueError(f"give each part of {key} on its own, as {key}.NAME=VALUE")
+            secret = SECRET.search(key) or re.match(r"\w+://[^/]*:[^/]*@", text)  # a URL with a password
+            if secret and not text.startswith(FROM_ENVIRONMENT) and text not in TOKEN_METHODS:
+                raise ValueError(
+                    f"{key} is a secret, and options are recorded with the run. Put it in an environment "
+                    f"variable, and give {key}={FROM_ENVIRONMENT}NAME"
+                )
+        return options
 
     @field_validator("size", mode="before")
     @classmethod
@@ -72,12 +101,28 @@ class Reading(BaseModel):
             raise ValueError("give limit or sample, not both")
         return self
 
-    def only(self, source: str, *usable: str) -> None:
-        """Refuse an option that would be ignored. `source` says what it is: "a.npy, an array"."""
+    def only(self, source: str, *usable: str, inputs: tuple[str, ...] = ()) -> None:
+        """Refuse an option that would be ignored.
+
+        `source` says what it is: "a.npy, which is an array". `inputs`: the values of `input` that it obeys.
+        """
         for name in PARTICULAR:
-            if name in usable or (value := getattr(self, name)) == Reading.model_fields[name].default:
+            value = getattr(self, name)
+            if name in usable or value == Reading.model_fields[name].default:
+                continue
+            if name == "input" and value in inputs:
                 continue
             if name == "label":
                 raise BadInput(f"There is no file {value}, and no column of that name in {source}.")
             given = f"--{name} {value[0] if name == 'drop' else value}"
             raise BadInput(f"{given} does not apply to {source}.")
+
+
+def _flattened(options: dict[str, Any], prefix: str = "") -> list[str]:
+    found = []
+    for key, value in options.items():
+        if isinstance(value, dict):
+            found += _flattened(value, f"{prefix}{key}.")
+        else:
+            found.append(f"{prefix}{key}={value if isinstance(value, str) else json.dumps(value)}")
+    return found

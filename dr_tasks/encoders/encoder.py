@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib import import_module
 from importlib.metadata import version
-from types import ModuleType
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
+from nearfar.dr_tasks.encoders import models
 from nearfar.dr_tasks.methods.user_code import UserCode, identify, load
 from nearfar.errors import BadInput, unknown
 
 PIXELS = "pixels"
 OWN_SIDE = 224  # what large images are brought to for a user's function
 BATCH = 32
+# The package of each module that an encoder needs.
+HOG_PACKAGES = {"skimage": "scikit-image"}
+MODEL_PACKAGES = {name: name for name in ("torch", "torchvision", "timm", "transformers")}
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,8 @@ class Encoder:
     identity: Any  # JSON: all that decides the vectors
     # uint8 (items, height, width, channels) to (items, features). It travels to the workers.
     encode: Callable[[np.ndarray], Any]
-    # The resize that its own preprocessing begins with: side, the side then cut from that or 0, filter.
+    # The resize that its own preprocessing begins with: side, the side then cut from that or 0, filter, and
+    # a height if that differs.
     resize: tuple[int, ...] | None = None
     # Whether it takes a bank's own values, where those are not 8-bit.
     any_depth: bool = False
@@ -42,32 +46,36 @@ class Encoder:
 
 def find_encoder(name: str) -> Encoder | None:
     """None for `pixels`, which leaves a bank as it is."""
+    check_encoder(name)
     if name.lower() == PIXELS:
         return None
     if name.lower() == "hog":
-        installed("skimage", "scikit-image", name)
         return Encoder("hog", ["hog", version("scikit-image")], _hog, any_depth=True)
-    if ":" in name and "/" not in name:
+    if "/" not in name:
         if not callable(function := load(name)):
             raise BadInput(f"{name} is not a function.")
         code = identify(function, name)
         own = _Own(name, code, function)
         return Encoder(name, ["own", code.key], own, (OWN_SIDE,), any_depth=True, unknown=code.unknown)
-    if "/" not in name:
+    model = models.find_model(name)
+    return Encoder(model.name, model.identity, model.encode, model.resize)
+
+
+def check_encoder(name: str) -> None:
+    """Refuse an unknown encoder, or one whose packages are missing. Nothing is loaded or fetched."""
+    if "/" in name:
+        packages, extra = MODEL_PACKAGES, "features"
+    elif name.lower() == "hog":
+        packages, extra = HOG_PACKAGES, "formats"
+    elif name.lower() == PIXELS or ":" in name:
+        return
+    else:
         error = unknown("encoder", name, [PIXELS, "hog"])
         raise BadInput(f"{error} Or a model, such as timm/resnet18.a1_in1k, or module:function.")
-    from nearfar.dr_tasks.encoders.models import model_encoder
-
-    return model_encoder(name)
-
-
-def installed(module: str, packages: str, encoder: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError:
+    if missing := [package for module, package in packages.items() if find_spec(module) is None]:
         raise BadInput(
-            f"The encoder {encoder} needs {packages}. Install with: pip install {packages}"
-        ) from None
+            f"The encoder {name} needs {', '.join(missing)}. Install with: pip install 'nearfar[{extra}]'"
+        )
 
 
 def _hog(pictures: np.ndarray) -> np.ndarray:

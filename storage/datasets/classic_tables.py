@@ -13,7 +13,12 @@ def thyroid(text: str) -> str:
 
 
 def glass(text: str) -> str:
-    return _table("RI,Na,Mg,Al,Si,K,Ca,Ba,Fe", ((row[1:-1], row[-1]) for row in _rows(text)))
+    """With the file's own Id, which counts from 1."""
+    rows = _rows(text)
+    lines = _table("RI,Na,Mg,Al,Si,K,Ca,Ba,Fe", ((row[1:-1], row[-1]) for row in rows)).splitlines()
+    return "".join(
+        f"{name},{line}\n" for name, line in zip(["Id", *(row[0] for row in rows)], lines, strict=True)
+    )
 
 
 def fish(text: str) -> str:

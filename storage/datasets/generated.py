@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from nearfar.errors import BadInput, unknown
+from nearfar.notes import Note
 from nearfar.storage.readers.items import Items, as_text, row_ids
 
 MOST_ITEMS, MOST_VALUES = 10_000_000, 500_000_000
@@ -146,7 +147,8 @@ def generate(source: str) -> Items:
         deviation = np.sqrt(points.var(axis=0).mean())
         points = np.hstack([points, _stream(settings, 1).normal(0, deviation, (settings.n, noise))])
     if 0 < settings.noise < 1 and noise < int(settings.noise * points.shape[1]):
-        notes.append(f"Only {noise} of {points.shape[1]} features are noise: the shape needs the others.")
+        sentence = f"Only {noise} of {points.shape[1]} features are noise: the shape needs the others."
+        notes.append(Note("noise-lowered", sentence, count=noise))
     if (outlying := _outlying(settings)).any():
         steps = _stream(settings, 3).normal(size=(outlying.sum(), points.shape[1]))
         reach = OUTLYING * np.sqrt(points.var(axis=0).sum())

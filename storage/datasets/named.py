@@ -2,14 +2,11 @@
 
 import hashlib
 import os
-import shutil
-import urllib.request
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +84,7 @@ NAMED = {
     "glass": NamedSet(
         f"{_UCI}/glass",
         "tables",
-        {"glass.data": "fd387739ca07871315fb269019222c850481e64430287aabc98160fdb2e9e723"},
+        {"glass.data": "42ad015dee364ada216f7dde746a8cff58af670e835bc653d2d4dddfe78b5fbf"},
         reading={"label": "class"},
         tidy=classic_tables.glass,
     ),
@@ -137,9 +134,10 @@ def _tidy_table(named: NamedSet, tidy: Callable[[str], str], folder: Path) -> Pa
             return b""
 
     if not given.exists():
-        _download(
-            f"{named.url}/{name}", given, checksum, lambda path: hashlib.sha256(tidied(path)).hexdigest()
-        )
+        _download(f"{named.url}/{name}", given, None)  # the checksum is that of the tidy form
+        if hashlib.sha256(tidied(given)).hexdigest() != checksum:
+            given.unlink()
+            raise _mismatch(f"{named.url}/{name}")
     if hashlib.sha256(text := tidied(given)).hexdigest() != checksum:
         raise BadInput(
             f"{given} does not hold the expected values. Remove it, or give its path as the source."
@@ -153,28 +151,25 @@ def _tidy_table(named: NamedSet, tidy: Callable[[str], str], folder: Path) -> Pa
     return target
 
 
-def _file_checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _download(url: str, target: Path, checksum: str | None) -> None:
+    import pooch
 
-
-def _download(url: str, target: Path, checksum: str, summed: Callable[[Path], str] = _file_checksum) -> None:
-    partial_file = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with urllib.request.urlopen(url, timeout=WEB_TIMEOUT) as reply, partial_file.open("wb") as out:
-            shutil.copyfileobj(reply, out)
-        if summed(partial_file) != checksum:
-            raise BadInput(f"The download of {url} does not match its checksum, and was discarded.")
-        partial_file.replace(target)
-    except (OSError, HTTPException) as error:
+        downloader = pooch.HTTPDownloader(timeout=WEB_TIMEOUT, chunk_size=2**20)
+        pooch.create(target.parent, "", registry={target.name: checksum}, urls={target.name: url}).fetch(
+            target.name, downloader=downloader
+        )
+    except OSError as error:
         raise BadInput(
-            f"Cannot download {url}: {getattr(error, 'reason', error)}. Save it yourself as {target}, "
+            f"Cannot download {url}: {error}. Save it yourself as {target}, "
             "or set NEARFAR_DATA to the folder that holds the data sets."
         ) from error
-    finally:
-        with suppress(OSError):
-            partial_file.unlink()
+    except ValueError:
+        raise _mismatch(url) from None
+
+
+def _mismatch(url: str) -> BadInput:
+    return BadInput(f"The download of {url} does not match its checksum, and was discarded.")
 
 
 def digits() -> Items:

@@ -1,170 +1,157 @@
 """Image files into segments. An image that an earlier bank of the source holds is not decoded again."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
-from itertools import groupby
-from typing import Any
 
 import numpy as np
+import xxhash
 
 from nearfar.errors import BadInput
-from nearfar.storage.core.bank import THUMBNAIL_SIDE, Bank, obtain_bank
-from nearfar.storage.core.draft import Draft
-from nearfar.storage.core.segments import Index, Map, compacted, digest, segment_items, write_segment
-from nearfar.storage.core.store import Store, make_ref
-from nearfar.storage.ingest.framing import Need, are_photos, choose_frame, frame_remarks
-from nearfar.storage.ingest.survey import Finding, Survey, reason, recalled
+from nearfar.storage.core.bank import Bank, obtain_bank
+from nearfar.storage.core.segments import Map, compacted
+from nearfar.storage.core.store import Store
+from nearfar.storage.ingest.decoding import decode_images, segment_rows
+from nearfar.storage.ingest.framing import Need, are_photos, choose_frame, frame_remarks, pixel_counts
+from nearfar.storage.ingest.survey import Rows, Survey, in_waves
 from nearfar.storage.readers.images import pictures
-from nearfar.storage.readers.images.entries import Entry
-from nearfar.storage.readers.images.pictures import DTYPES, HEIF, TIFF, WHITE, Frame
-from nearfar.storage.readers.items import TEXT, Items, listed
+from nearfar.storage.readers.images.entries import Entries
+from nearfar.storage.readers.images.headers import WHITE
+from nearfar.storage.readers.images.pictures import TIFF, Frame
+from nearfar.storage.readers.items import TEXT, Items, each, naming
+from nearfar.storage.readers.locations import suffix_of
 
 # Of the originals that one task decodes, which is about two seconds' work.
 BLOCK_PIXELS = 2**30
+# The frame of remote files is foreseen from one file in so many, up to a number.
+PROBED_ONE_IN, MOST_PROBED = 25, 200
+UNREADABLE = "images-unreadable"
+HEADER = ["width", "height", "channels", "bits", "transparent", "photo"]
 
 
 class Gallery:
-    """The image files of one source."""
+    """The image files of one source, and what is asked of their frame."""
 
-    def __init__(self, store: Store, url: str, items: Items, map_blocks: Map) -> None:
-        self.store, self.url, self.map = store, url, map_blocks
+    def __init__(
+        self,
+        store: Store,
+        url: str,
+        items: Items,
+        map_blocks: Map,
+        size: tuple[int, int] | None,
+        need: Need | None,
+        like: Bank | None,
+    ) -> None:
+        self.store, self.url, self.map, self.need = store, url, map_blocks, need
+        self.frame_for: Callable[[np.ndarray], Frame] = lambda headers: choose_frame(
+            headers, size, need, like
+        )
         self.survey = Survey(store, url, items.rows, map_blocks)
-        self.heif = any(name.lower().endswith(HEIF) for name in _file_names(items))
+        self.entries: Entries = items.rows
+        self.numbers = np.zeros(len(self.entries), np.int32)  # each entry's page
 
-    def paged(self, items: Items) -> Items:
+    def paged(self, items: Items, all_taken: bool) -> Items:
         """With an item for each page of a TIFF."""
-        tiffs = np.flatnonzero([name.lower().endswith(TIFF) for name in _file_names(items)])
-        counts = np.ones(len(items.ids), int)
-        counts[tiffs] = [max(len(finding.pages), 1) for finding in self._findings(items.take(tiffs))]
+        entries = self.entries
+        if entries.are_loose:
+            tiffs = np.flatnonzero(entries.files.having(TIFF)[entries.file])
+        else:
+            tiffs = np.flatnonzero(np.fromiter((suffix_of(name) in TIFF for name in each(items.ids)), bool))
+        self._read(entries.take(tiffs), items.ids[tiffs], all_taken)
+        counts = np.ones(len(entries), np.int32)
+        counts[tiffs] = np.maximum(self.survey.find(entries.take(tiffs))[1], 1)
         if (counts == 1).all():
             return items
-        pages = np.concatenate([np.arange(count) for count in counts])
-        found = items.take(np.repeat(np.arange(len(counts)), counts))
-        ids = np.where(np.repeat(counts, counts) > 1, found.ids + "#" + (pages + 1).astype(TEXT), found.ids)
-        entries = [
-            replace(entry, page=page) for entry, page in zip(_entries(found), pages.tolist(), strict=True)
-        ]
-        return replace(found, rows=entries, ids=ids, taken=None)
+        owners = np.repeat(np.arange(len(counts)), counts)
+        self.entries = entries.take(owners)
+        self.numbers = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+        found = items.take(owners)
+        ids = np.where(counts[owners] > 1, found.ids + "#" + (self.numbers + 1).astype(TEXT), found.ids)
+        return replace(found, rows=self.entries, ids=ids, taken=None)
 
-    def bank(
-        self, items: Items, size: tuple[int, int] | None, need: Need | None, like: Bank | None, strict: bool
-    ) -> tuple[Bank, bool]:
-        findings, faults = self._findings(items), dict[str, str]()
-        items, findings = _readable(items, findings, [finding.fault for finding in findings], faults, strict)
-        headers = [
-            finding.pages[entry.page] for finding, entry in zip(findings, _entries(items), strict=True)
-        ]
-        frame = choose_frame(headers, size, need, like)
-        warnings, notes = frame_remarks(headers, frame, need)
-        keys = [
-            f"{finding.digest}{entry.page}" for finding, entry in zip(findings, _entries(items), strict=True)
-        ]
-        about = [self.url, asdict(frame), pictures.VERSION]
-        noted = recalled(self.store, "rows", about)
-        rows = self._decoded(_entries(items), keys, [h.width * h.height for h in headers], frame, noted)
-        items, keys = _readable(items, keys, [rows[key][2] for key in keys], faults, strict)
+    def bank(self, items: Items, strict: bool) -> tuple[Bank, bool]:
+        faults: dict[str, str] = {}
+        items, places = self._surveyed(items, faults, strict)
+        headers, contents = self.survey.pages[HEADER], self.survey.pages["content"][places]
+        headers = headers.astype([(name, headers.dtype[name]) for name in HEADER])[places]
+        frame = self.frame_for(headers)
+        warnings, notes = frame_remarks(headers, frame, self.need)
+        rows = Rows(self.store, self.url, frame)
+        self._decode(items.places, contents, headers, rows)
+        if undecoded := rows.faults(contents):
+            items, good = _readable(items, undecoded, faults, strict)
+            contents = contents[good]
         if faults:
-            named = listed([f"{name} ({fault})" for name, fault in faults.items()], 50)
-            warnings.append(f"Unreadable images were skipped ({len(faults)}): {named}.")
-
-        def index() -> Index:
-            refs, segment = np.unique(np.array([rows[key][0] for key in keys], TEXT), return_inverse=True)
-            found = Index(tuple(refs.tolist()), segment, np.array([rows[key][1] for key in keys]))
-            return compacted(found, self.store, self.map)
-
+            named = [f"{name} ({fault})" for name, fault in faults.items()]
+            warnings.append(naming(UNREADABLE, f"Unreadable images were skipped ({len(faults)})", named, 50))
+        shape = (frame.height, frame.width, frame.channels)
         bank, reused = obtain_bank(
             self.store,
-            replace(items, image_shape=(frame.height, frame.width, frame.channels))
-            .warning(*warnings)
-            .noting(*notes),
-            [digest(np.array(keys, TEXT)), pictures.VERSION],
-            index,
+            replace(items, image_shape=shape).warning(*warnings).noting(*notes),
+            [xxhash.xxh3_128_hexdigest(contents.view(np.uint8).data), pictures.VERSION],
+            lambda: compacted(rows.index(contents), self.store, self.map),
             frame=asdict(frame),
             levels=None if frame.bits == 32 else (0, WHITE[frame.bits]),
             photos=are_photos(headers),
         )
-        held, current = bank.index, self.survey.digests
-        for key, segment, offset in zip(keys, held.segment.tolist(), held.offset.tolist(), strict=True):
-            rows[key] = [held.segments[segment], offset, ""]
-        note = {key: row for key, row in (noted | rows).items() if key[:32] in current}
-        if note != noted:
-            self.store.remember("rows", about, json.dumps(note).encode())
+        rows.follow(contents, bank.index)
+        rows.save(self.survey.pages["content"])
         return bank, reused
 
-    def _findings(self, items: Items) -> list[Finding]:
-        return self.survey.of(_entries(items), items.ids.tolist(), self.heif)
+    def _surveyed(self, items: Items, faults: dict[str, str], strict: bool) -> tuple[Items, np.ndarray]:
+        """Those whose headers can be read, and each one's place among the survey's pages."""
+        entries = self.entries.take(items.places)
+        self._read(entries, items.ids, True)
+        firsts, counts = self.survey.find(entries)
+        places, broken = firsts + self.numbers[items.places], np.flatnonzero(counts == 0)
+        if not len(broken):
+            return items, places
+        reasons = [self.survey.faults[address] for address in entries.take(broken).addresses().tolist()]
+        items, good = _readable(items, dict(zip(broken.tolist(), reasons, strict=True)), faults, strict)
+        return items, places[good]
 
-    def _decoded(
-        self, entries: list[Entry], keys: list[str], pixels: list[int], frame: Frame, noted: dict[str, list]
-    ) -> dict[str, list]:
-        """For each key its segment, its offset there, and why it could not be decoded."""
-        intact = {ref for ref in {noted[key][0] for key in keys if key in noted} if self.store.find(ref)}
-        rows = {key: noted[key] for key in keys if key in noted and noted[key][0] in intact}
-        missing = list({key: at for at, key in enumerate(keys) if key not in rows}.values())
-        if any(entries[at].in_stream for at in missing):
-            missing.sort(key=lambda at: (entries[at].file.url, entries[at].place))
-        most = min(segment_items(frame.width * frame.height * frame.channels * frame.bits / 8), 2048)
-        blocks: list[list[tuple[str, Entry]]] = []
-        load = BLOCK_PIXELS
-        for at in missing:
-            if load >= BLOCK_PIXELS or len(blocks[-1]) == most:
-                blocks.append([])
-                load = 0
-            blocks[-1].append((keys[at], entries[at]))
-            load += pixels[at]
-        made = self.map(decode_images, blocks, frame, self.heif, self.store)
-        for block, (ref, faults) in zip(blocks, made, strict=True):
-            rows |= {key: [ref, at, faults.get(key, "")] for at, (key, _) in enumerate(block)}
-        return rows
+    def _read(self, entries: Entries, names: np.ndarray, wanted: bool) -> None:
+        """Survey the new files. Remote ones that are wanted are decoded at once, in the likely frame."""
+        unread = self.survey.unread(entries)
+        if not (len(unread) and wanted and entries.are_remote):
+            self.survey.read(entries, names, unread)
+            return
+        if not len(self.survey.pages):
+            self.survey.read(entries, names, unread[:: max(PROBED_ONE_IN, len(unread) // MOST_PROBED)])
+            unread = self.survey.unread(entries)
+        known = self.survey.pages
+        self.survey.read(
+            entries, names, unread, Rows(self.store, self.url, self.frame_for(known)) if len(known) else None
+        )
+
+    def _decode(self, places: np.ndarray, contents: np.ndarray, headers: np.ndarray, rows: Rows) -> None:
+        """Those that `rows` lacks. `places` are among the entries."""
+        missing = rows.missing(contents)
+        if self.entries.need_order:
+            missing = missing[self.entries.take(places[missing]).reading_order()]
+        blocks = (
+            (self.entries.block(places[part]), self.numbers[places[part]], contents[part])
+            for part in _blocks(missing, pixel_counts(headers), segment_rows(rows.frame))
+        )
+        rows.add(list(in_waves(self.map, decode_images, blocks, rows.frame, self.store)))
 
 
-def _entries(items: Items) -> list[Entry]:
-    return [items.rows[at] for at in items.places.tolist()]
-
-
-def _file_names(items: Items) -> list[str]:
-    pairs = zip(_entries(items), items.ids.tolist(), strict=True)
-    return [name if entry.container else entry.file.name for entry, name in pairs]
+def _blocks(chosen: np.ndarray, pixels: np.ndarray, most: int) -> Iterator[np.ndarray]:
+    at = 0
+    while at < len(chosen):
+        part = chosen[at : at + most]
+        part = part[: np.searchsorted(np.cumsum(pixels[part]), BLOCK_PIXELS) + 1]
+        yield part
+        at += len(part)
 
 
 def _readable(
-    items: Items, beside: list[Any], found: Sequence[str], faults: dict[str, str], strict: bool
-) -> tuple[Items, list[Any]]:
-    """Without the items that have a fault, which is added to `faults`."""
-    faults |= {name: fault for name, fault in zip(items.ids.tolist(), found, strict=True) if fault}
-    good = np.flatnonzero([not fault for fault in found])
-    if faults and (strict or not len(good)):
+    items: Items, found: dict[int, str], faults: dict[str, str], strict: bool
+) -> tuple[Items, np.ndarray]:
+    """The items without a fault, and their places. The others' faults are added to `faults`."""
+    faults |= {items.ids[at]: fault for at, fault in found.items()}
+    good = np.delete(np.arange(len(items.ids)), list(found))
+    if strict or not len(good):
         name, fault = next(iter(faults.items()))
-        more = f" {len(faults) - 1} more images are unreadable." * (len(faults) > 1)
+        more = f" {len(faults) - 1} more images are unreadable." if len(faults) > 1 else ""
         raise BadInput(f"Cannot read {name}: {fault}.{more}")
-    return items.take(good), [beside[at] for at in good]
-
-
-def decode_images(
-    block: list[tuple[str, Entry]], frame: Frame, heif: bool, store: Store
-) -> tuple[str, dict[str, str]]:
-    """The segment, and the faults by key. An image that cannot be decoded leaves an unused, black row."""
-
-    def build(draft: Draft) -> dict[str, Any]:
-        rows = np.zeros((len(block), frame.height, frame.width, frame.channels), DTYPES[frame.bits])
-        small = np.zeros((len(block), THUMBNAIL_SIDE, THUMBNAIL_SIDE, frame.channels), np.uint8)
-        faults = {}
-        for _, group in groupby(range(len(block)), lambda at: block[at][1].address):
-            places = list(group)
-            # Failing to fetch a file is an error. Only failing to decode it is the file's own fault.
-            with block[places[0]][1].open() as stream, pictures.opened(stream, heif) as image:
-                for at in places:
-                    try:
-                        image.seek(block[at][1].page)
-                        rows[at], thumbnail = pictures.decode(image, stream, frame)
-                        small[at] = 0 if thumbnail is None else thumbnail
-                    except MemoryError:
-                        raise
-                    except Exception as error:
-                        faults[block[at][0]] = reason(error)
-        arrays = {"rows": rows.reshape(len(block), -1)} | ({"thumbnails": small} if frame.thumbnail else {})
-        return write_segment(draft, arrays) | {"faults": faults}
-
-    ref = make_ref("segments", [[key for key, _ in block], asdict(frame), pictures.VERSION])
-    return ref, store.obtain(ref, build)[0].attrs["faults"]
+    return items.take(good), good

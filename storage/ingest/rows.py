@@ -4,15 +4,19 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pickle import PicklingError
 from typing import Any
 
+import cloudpickle
 import numpy as np
 from scipy import sparse
 
 from nearfar.errors import BadInput
-from nearfar.storage.core.bank import Bank, obtain_bank
+from nearfar.notes import Note
+from nearfar.storage.core.bank import THUMBNAIL_SIDE, Bank, obtain_bank
 from nearfar.storage.core.segments import Index, Map, digest, obtain_segment, segment_items
 from nearfar.storage.core.store import Store
+from nearfar.storage.ingest.survey import in_waves
 from nearfar.storage.readers.images.pictures import resized
 from nearfar.storage.readers.items import SQUARE_KINDS, Items, LazyRows
 from nearfar.storage.readers.locations import explained
@@ -21,30 +25,57 @@ DIM_BELOW = 64  # 8-bit pictures that stay under this value are shown on their o
 
 
 @dataclass(frozen=True)
+class Thumbnails:
+    """The pictures beside rows of features."""
+
+    bank: Bank
+    places: np.ndarray  # for each row of the source its item in that bank, or -1
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        """Black where there is none."""
+        places = self.places[rows]
+        found = self.bank.thumbnails(places.clip(0))
+        assert found is not None
+        return found * (places >= 0)[:, None, None, None]
+
+
+@dataclass(frozen=True)
 class _Layout:
     source: str
     image_shape: tuple[int, ...] | None
     size: tuple[int, int] | None  # to bring pictures to
     columns: np.ndarray | None  # of a square matrix, of which not all items are taken
+    thumbnails: Thumbnails | None
 
 
 def rows_bank(
-    store: Store, items: Items, source: str, size: tuple[int, int] | None, here: Map, on_workers: Map
+    store: Store,
+    items: Items,
+    source: str,
+    size: tuple[int, int] | None,
+    here: Map,
+    on_workers: Map,
+    thumbnails: Thumbnails | None = None,
 ) -> tuple[Bank, bool]:
     rows, shape = items.rows, items.image_shape
     if size and not shape:
         raise BadInput(f"--size applies to images, and {source} holds {items.kind}.")
     size = None if shape and size == (shape[1], shape[0]) else size
     square = items.kind in SQUARE_KINDS and items.feature_names is None and rows.shape[0] == rows.shape[1]
-    layout = _Layout(source, shape, size, items.taken if square else None)
+    layout = _Layout(source, shape, size, items.taken if square else None, thumbnails)
     if size and shape:
         items = replace(items, image_shape=(size[1], size[0], shape[2]))
-        items = items.noting(f"The images were brought to {size[0]}x{size[1]}.")
+        name = f"{size[0]}x{size[1]}"
+        items = items.noting(Note("images-resized", f"The images were brought to {name}.", size=name))
     width = 2 * rows.nnz / rows.shape[0] if sparse.issparse(rows) else math.prod(rows.shape[1:])
-    step = segment_items(max(width, math.prod(items.image_shape or ())) * rows.dtype.itemsize)
+    row_bytes = max(width, math.prod(items.image_shape or ())) * rows.dtype.itemsize
+    step = segment_items(row_bytes + (3 * THUMBNAIL_SIDE**2 if thumbnails else 0))
     blocks = np.split(items.places, np.arange(step, len(items.ids), step))
     if isinstance(rows, LazyRows) and rows.seekable:
         refs = list(on_workers(_segment, blocks, rows, layout, store))
+    elif _travels(rows):
+        parts = ((_culled(rows[block[0] : block[-1] + 1]), block - block[0]) for block in blocks)
+        refs = list(in_waves(on_workers, _dask_segment, parts, layout, store))
     else:
         with _readable(rows, source) as array:
             # A stream is read by one thread, from front to back.
@@ -52,7 +83,41 @@ def rows_bank(
             apply = (_segment(block, array, layout, store) for block in blocks)
             refs = list(apply if streamed else here(_segment, blocks, array, layout, store))
     levels = _levels(store.get(refs[0]).read("rows")) if shape else None
-    return obtain_bank(store, items, refs, lambda: Index.whole(refs, list(map(len, blocks))), levels=levels)
+    frame = thumbnails.bank.artifact.attrs["frame"] if thumbnails else None
+    counts = list(map(len, blocks))
+    return obtain_bank(store, items, refs, lambda: Index.whole(refs, counts), levels=levels, frame=frame)
+
+
+def _travels(rows: Any) -> bool:
+    """Whether it is a Dask array that a worker can compute alone: not persisted, nor over an open file."""
+    if not hasattr(rows, "dask"):
+        return False
+    if any(type(task).__name__ == "Future" for task in rows.dask.values()):
+        return False
+    try:
+        cloudpickle.dumps(_culled(rows[:1]))
+    except (TypeError, ValueError, PicklingError):
+        return False
+    return True
+
+
+def _culled(array: Any) -> Any:
+    """With only the tasks that it needs."""
+    import dask
+
+    return dask.optimize(array)[0]
+
+
+@dataclass(frozen=True)
+class _ComputedHere:
+    array: Any
+
+    def __getitem__(self, rows: slice) -> Any:
+        return self.array[rows].compute(scheduler="synchronous")
+
+
+def _dask_segment(block: tuple[Any, np.ndarray], layout: _Layout, store: Store) -> str:
+    return _segment(block[1], _ComputedHere(block[0]), layout, store)
 
 
 @contextmanager
@@ -73,7 +138,12 @@ def _segment(places: np.ndarray, rows: Any, layout: _Layout, store: Store) -> st
         found = found[:, layout.columns]
     if layout.size and layout.image_shape:
         found = resized(found.reshape(-1, *layout.image_shape), *layout.size).reshape(len(places), -1)
-    return obtain_segment(store, digest(found), lambda: {"rows": found}).ref
+    if layout.thumbnails is None:
+        return obtain_segment(store, digest(found), lambda: {"rows": found}).ref
+    small = layout.thumbnails.of(places)
+    return obtain_segment(
+        store, [digest(found), digest(small)], lambda: {"rows": found, "thumbnails": small}
+    ).ref
 
 
 def _gathered(array: Any, places: np.ndarray) -> Any:

@@ -1,88 +1,179 @@
-"""The digests and headers of a source's image files, read once and then remembered."""
+"""What is known of a source's image files, and where their decoded rows lie. Both are remembered."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
+from itertools import islice
+from typing import Any
 
-import xxhash
+import numpy as np
 
-from nearfar.errors import BadInput
-from nearfar.storage.core.segments import Map
+from nearfar.storage.core.segments import Index, Map
 from nearfar.storage.core.store import Store
+from nearfar.storage.ingest.decoding import PAGE, Segment, segment_rows, survey_files
 from nearfar.storage.readers.images import pictures
-from nearfar.storage.readers.images.entries import Entry
-from nearfar.storage.readers.images.pictures import MOST_PIXELS, Header, TooLarge
+from nearfar.storage.readers.images.entries import Entries
+from nearfar.storage.readers.images.pictures import Frame
+from nearfar.storage.readers.items import TEXT
+from nearfar.storage.readers.listings import DIGEST
+from nearfar.storage.readers.memory import recall, remember
 
 BLOCK_FILES = 512
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    digest: str
-    pages: tuple[Header, ...]
-    fault: str = ""  # why it has no pages
+FEWEST_DECODED = 64  # files in a block that makes a segment, since each segment costs requests
+WAVE = 2048  # the blocks that are made and sent at one time
+ROW = np.dtype([("content", DIGEST), ("segment", "i4"), ("offset", "i4")])
 
 
 class Survey:
-    """An unchanged file is known by its size and time, or its ETag, and is not read again."""
+    """An unchanged file is known by its size and times, or its ETag, and is not read again."""
 
-    def __init__(self, store: Store, url: str, everything: Sequence[Entry], map_blocks: Map) -> None:
-        self._store, self._url, self._map = store, url, map_blocks
-        noted = recalled(store, "files", [url, pictures.VERSION])
-        keys = (key for key in map(_key, everything) if key in noted)
-        self._found = {key: Finding(noted[key][0], tuple(Header(*h) for h in noted[key][1])) for key in keys}
+    def __init__(self, store: Store, url: str, everything: Entries, map_blocks: Map) -> None:
+        self._store, self._about, self._map = store, [url, pictures.VERSION], map_blocks
+        # Sorted by address, and within a file by page.
+        self.pages = recall(store, "files", self._about).get("pages", np.empty(0, PAGE))
+        if len(self.pages):
+            self.pages = self.pages[_among(self.pages["address"], np.sort(everything.addresses()))]
+        self.faults: dict[bytes, str] = {}  # by address
 
-    @property
-    def digests(self) -> set[str]:
-        return {finding.digest for finding in self._found.values()}
+    def find(self, entries: Entries) -> tuple[np.ndarray, np.ndarray]:
+        """For each entry its first place in `pages`, and how many it has there."""
+        known, addresses = np.ascontiguousarray(self.pages["address"]), entries.addresses()
+        firsts = np.searchsorted(known, addresses)
+        return firsts, (np.searchsorted(known, addresses, "right") - firsts).astype(np.int32)
 
-    def of(self, entries: Sequence[Entry], names: Sequence[str], heif: bool) -> list[Finding]:
-        unread = {_key(entry): (entry, name) for entry, name in zip(entries, names, strict=True)}
-        unread = {key: value for key, value in unread.items() if key not in self._found}
-        if unread:
-            order = sorted(unread.values(), key=lambda found: (found[0].file.url, found[0].place))
-            size = min(BLOCK_FILES, -(-len(order) // 16))
-            blocks = [order[at : at + size] for at in range(0, len(order), size)]
-            for block, findings in zip(blocks, self._map(survey_files, blocks, heif), strict=True):
-                self._found |= {_key(entry): one for (entry, _), one in zip(block, findings, strict=True)}
-            # A fault may pass, as a network's does, so such a file is tried again.
-            note = {key: [one.digest, one.pages] for key, one in self._found.items() if one.pages}
-            self._store.remember("files", [self._url, pictures.VERSION], json.dumps(note).encode())
-        return [self._found[_key(entry)] for entry in entries]
+    def unread(self, entries: Entries) -> np.ndarray:
+        """The places of the entries that are not known yet, each once, in the order to read them."""
+        new = np.flatnonzero(self.find(entries)[1] == 0)
+        addresses, once = np.unique(entries.take(new).addresses(), return_index=True)
+        new = new[np.sort(once[~_among(addresses, np.sort(np.array(list(self.faults), DIGEST)))])]
+        return new[entries.take(new).reading_order()]
+
+    def read(
+        self, entries: Entries, names: np.ndarray, chosen: np.ndarray, rows: "Rows | None" = None
+    ) -> None:
+        """Survey the entries at these places. With `rows`, they are decoded into it as well."""
+        if not len(chosen):
+            return
+        size = min(BLOCK_FILES, -(-len(chosen) // 16))
+        if rows:
+            size = min(max(size, FEWEST_DECODED), segment_rows(rows.frame))
+        parts = (chosen[at : at + size] for at in range(0, len(chosen), size))
+        blocks = ((entries.block(part), names[part].tolist()) for part in parts)
+        pages, segments = [self.pages], []
+        try:
+            for found in in_waves(self._map, survey_files, blocks, rows and rows.frame, self._store):
+                pages.append(found.pages)
+                self.faults |= found.faults
+                if found.segment:
+                    segments.append(found.segment)
+        finally:  # what was read before an error is not read again
+            self.pages = np.concatenate(pages)
+            pages.clear()
+            self.pages = self.pages[np.argsort(self.pages["address"], kind="stable")]
+            remember(self._store, "files", self._about, pages=self.pages)
+            if rows:
+                rows.add(segments)
+                rows.save(self.pages["content"])
 
 
-def recalled(store: Store, topic: str, about: object) -> dict:
-    try:
-        return json.loads(store.recall(topic, about) or "{}")
-    except ValueError:  # a note only saves work
-        return {}
+class Rows:
+    """The segment and offset of each picture that was decoded in one frame, by its content."""
+
+    def __init__(self, store: Store, url: str, frame: Frame) -> None:
+        self.frame, self._store, self._about = frame, store, [url, asdict(frame), pictures.VERSION]
+        noted = recall(store, "rows", self._about)
+        self._table, self._refs = (
+            noted.get("table", np.empty(0, ROW)),
+            noted.get("refs", np.empty(0)).tolist(),
+        )
+        self._faults: dict[str, str] = dict(noted.get("faults", np.empty(0)).reshape(-1, 2).tolist())
+        self._changed = False
+
+    def missing(self, contents: np.ndarray) -> np.ndarray:
+        """The places of the contents that no intact segment holds, each once."""
+        places = self._places(contents)
+        used = np.unique(self._table["segment"][places[places >= 0]]).tolist()
+        if lost := [number for number in used if not self._store.find(self._refs[number])]:
+            self._table = self._table[~np.isin(self._table["segment"], lost)]
+            places = self._places(contents)
+        absent = np.flatnonzero(places < 0)
+        return absent[np.sort(np.unique(contents[absent], return_index=True)[1])]
+
+    def faults(self, contents: np.ndarray) -> dict[int, str]:
+        """By place, why a picture could not be decoded."""
+        faulty = np.sort(np.array([bytes.fromhex(content) for content in self._faults], DIGEST))
+        return {
+            at: self._faults[contents[at].tobytes().hex()]
+            for at in np.flatnonzero(_among(contents, faulty)).tolist()
+        }
+
+    def index(self, contents: np.ndarray) -> Index:
+        places = self._places(contents)
+        whole = Index(tuple(self._refs), self._table["segment"], self._table["offset"])
+        return whole.take(places)
+
+    def add(self, segments: list[Segment]) -> None:
+        """A picture that is known already keeps its row, which earlier banks share."""
+        parts = [self._table]
+        for segment in segments:
+            parts.append(part := np.empty(len(segment.contents), ROW))
+            part["content"], part["offset"] = segment.contents, np.arange(len(part))
+            part["segment"] = len(self._refs)
+            self._refs.append(segment.ref)
+            self._faults |= segment.faults
+        if segments:
+            table = np.concatenate(parts)
+            self._table, self._changed = table[np.unique(table["content"], return_index=True)[1]], True
+
+    def follow(self, contents: np.ndarray, index: Index) -> None:
+        """Note where a bank has these pictures, which it may have copied out of hardly used segments."""
+        numbers = {ref: number for number, ref in enumerate(self._refs)}
+        self._refs += [ref for ref in index.segments if ref not in numbers]
+        numbers = {ref: number for number, ref in enumerate(self._refs)}
+        places, segment = (
+            self._places(contents),
+            np.array([numbers[ref] for ref in index.segments])[index.segment],
+        )
+        self._changed |= not np.array_equal(self._table["segment"][places], segment)
+        self._table["segment"][places], self._table["offset"][places] = segment, index.offset
+
+    def save(self, current: np.ndarray) -> None:
+        """Without the pictures that are not among the current contents."""
+        if not self._changed:
+            return
+        table = self._table[_among(self._table["content"], np.sort(current))]
+        used, table["segment"] = np.unique(table["segment"], return_inverse=True)
+        faults = np.array([text for pair in self._faults.items() for text in pair], TEXT)
+        remember(
+            self._store,
+            "rows",
+            self._about,
+            table=table,
+            refs=np.array(self._refs, TEXT)[used],
+            faults=faults,
+        )
+        self._changed = False
+
+    def _places(self, contents: np.ndarray) -> np.ndarray:
+        return _places(contents, np.ascontiguousarray(self._table["content"]))
 
 
-def reason(error: Exception) -> str:
-    return getattr(error, "strerror", None) or str(error).partition(" (")[0] or type(error).__name__
+def in_waves(
+    map_blocks: Map, function: Callable[..., Any], blocks: Iterable[Any], *shared: Any
+) -> Iterator[Any]:
+    """`map_blocks`, without all the blocks existing at once."""
+    rest = iter(blocks)
+    while wave := list(islice(rest, WAVE)):
+        yield from map_blocks(function, wave, *shared)
 
 
-def _key(entry: Entry) -> str:
-    return xxhash.xxh3_128_hexdigest(entry.address.encode(errors="surrogateescape"))
+def _places(wanted: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Each digest's place among sorted ones, or -1."""
+    if not len(ordered):
+        return np.full(len(wanted), -1)
+    places = np.searchsorted(ordered, wanted).clip(max=len(ordered) - 1)
+    places[ordered[places] != wanted] = -1
+    return places
 
 
-def survey_files(block: list[tuple[Entry, str]], heif: bool) -> list[Finding]:
-    return [_finding(entry, name, heif) for entry, name in block]
-
-
-def _finding(entry: Entry, name: str, heif: bool) -> Finding:
-    try:
-        with entry.open() as stream:
-            with pictures.opened(stream, heif) as image:
-                pages = tuple(pictures.headers(image))
-            stream.seek(0)
-            digest = xxhash.xxh3_128()
-            while part := stream.read(2**20):
-                digest.update(part)
-        return Finding(digest.hexdigest(), pages)
-    except TooLarge as error:
-        raise BadInput(f"{name} {error}. The limit for an image is {MOST_PIXELS:,}.") from None
-    except (BadInput, MemoryError):
-        raise
-    except Exception as error:  # each decoder has its own errors for a broken file
-        return Finding("", (), reason(error))
+def _among(wanted: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    return _places(wanted, ordered) >= 0

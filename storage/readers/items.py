@@ -1,19 +1,20 @@
 """What a reader gives."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
-from importlib import import_module
-from types import ModuleType
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from nearfar.errors import BadInput
+from nearfar.notes import Note
 
-TEXT = np.dtypes.StringDType()
-SQUARE_KINDS = ("dissimilarity", "similarity", "graph")
+TEXT: np.dtype = np.dtypes.StringDType()
+SQUARE_KINDS = ("dissimilarity", "similarity", "graph", "neighbours")
+BATCH = 2**14  # the values of an array that are Python objects at one time
 
 
 @dataclass(frozen=True)
@@ -30,19 +31,22 @@ class LazyRows:
 @dataclass(frozen=True)
 class Items:
     kind: str
-    rows: Any  # an array, a sparse matrix, LazyRows, or a list of the entries that hold pictures
+    rows: Any  # an array, a sparse matrix, LazyRows, or the Entries that hold pictures
     ids: np.ndarray
     labels: np.ndarray | None = None
     columns: dict[str, np.ndarray] = field(default_factory=dict)
     feature_names: list[str] | None = None
     medians: np.ndarray | None = None  # of a table's features, for imputing in items placed later
     image_shape: tuple[int, ...] | None = None
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
+    notes: tuple[Note, ...] = ()
     # The places in `rows` of the items. None: all.
     taken: np.ndarray | None = None
     # Items to leave out, once a file of labels has been matched to them all.
     skipped: np.ndarray | None = None
+    thumbnails: Any = None  # the Entries of the pictures that stand beside rows of features
+    # False where files other than the source's own were read, so that its stamps do not tell of a change.
+    self_contained: bool = True
 
     @property
     def places(self) -> np.ndarray:
@@ -73,17 +77,54 @@ class Items:
             for key, found in spellings.items()
             if len(found) > 1 < len(key)
         ]
-        return (
-            items.warning(f"Labels that look alike count as different: {listed(alike, 3)}.")
-            if alike
-            else items
-        )
+        if not alike:
+            return items
+        sentence = f"Labels that look alike count as different: {listed(alike, 3)}."
+        return items.warning(Note("labels-alike", sentence, labels=alike[:3]))
 
-    def noting(self, *notes: str) -> "Items":
+    def noting(self, *notes: Note) -> "Items":
         return replace(self, notes=(*self.notes, *notes))
 
-    def warning(self, *warnings: str) -> "Items":
+    def warning(self, *warnings: Note) -> "Items":
         return replace(self, warnings=(*self.warnings, *warnings))
+
+
+def transformed(
+    rows: LazyRows, change: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...], dtype: Any
+) -> LazyRows:
+    """The rows, with `change` applied to each block that is read."""
+    return LazyRows(shape, np.dtype(dtype), partial(_open_changed, rows, change), rows.seekable)
+
+
+@dataclass(frozen=True)
+class _Changed:
+    array: Any
+    change: Callable[[np.ndarray], np.ndarray]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.change(self.array[rows])
+
+
+@contextmanager
+def _open_changed(rows: LazyRows, change: Callable[[np.ndarray], np.ndarray]) -> Iterator[_Changed]:
+    with rows.open() as array:
+        yield _Changed(array, change)
+
+
+def batches(values: np.ndarray) -> Iterator[list[Any]]:
+    return (values[at : at + BATCH].tolist() for at in range(0, len(values), BATCH))
+
+
+def each(values: np.ndarray) -> Iterator[Any]:
+    """The values as Python objects, without a list of them all."""
+    return chain.from_iterable(batches(values))
+
+
+def coded(values: Iterable[str]) -> tuple[list[str], np.ndarray]:
+    """The distinct values, and the place of each value among them."""
+    found: dict[str, int] = {}
+    codes = np.fromiter((found.setdefault(value, len(found)) for value in values), np.int32)
+    return list(found), codes
 
 
 def row_ids(count: int) -> np.ndarray:
@@ -116,6 +157,9 @@ def composed(name: str) -> str:
 
 def distinct(ids: np.ndarray) -> np.ndarray:
     """A repeated id gets its count: a, a (2)."""
+    hashes = np.sort(np.fromiter(map(hash, each(ids)), np.int64))
+    if (hashes[1:] != hashes[:-1]).all() and all(name == composed(name) for name in each(ids)):
+        return ids.astype(TEXT, copy=False)
     names = [composed(name) for name in ids.tolist()]
     taken = set(names)
     counts: dict[str, int] = {}
@@ -133,10 +177,12 @@ def listed(names: Sequence[Any] | np.ndarray, most: int = 12) -> str:
     return ", ".join(str(name) for name in names[:most]) + more
 
 
-def library(module: str, package: str, purpose: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise BadInput(
-            f"Reading {purpose} needs {module}. Install it with: pip install '{package}'"
-        ) from None
+def naming(code: str, start: str, names: Sequence[Any] | np.ndarray, most: int = 12, end: str = "") -> Note:
+    """A note that ends in a list: "START: a, b and 3 more.END" """
+    shown = [str(name) for name in names[:most]]
+    return Note(code, f"{start}: {listed(names, most)}.{end}", names=shown, count=len(names))
+
+
+def in_file(notes: Iterable[Note], name: str) -> list[Note]:
+    """The notes of one file among several, each with the file's name."""
+    return [Note(note.code, f"{name}: {note}", **note.fields, file=name) for note in notes]

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from nearfar.errors import BadInput
+from nearfar.notes import Note
 from nearfar.storage.readers.arrays.arrays import is_idx, read_plain_array
-from nearfar.storage.readers.items import TEXT, Items, listed
+from nearfar.storage.readers.items import TEXT, Items, in_file, listed, naming
 from nearfar.storage.readers.locations import File, printable
 from nearfar.storage.readers.tables.cells import read_grid
+from nearfar.storage.readers.tables.frames import TYPED_TABLES, read_table
 from nearfar.storage.readers.tables.numbers import is_number
-from nearfar.storage.readers.tables.table import LABEL_NAMES, TYPED_TABLES, Table, grid_table, read_table
+from nearfar.storage.readers.tables.table import LABEL_NAMES, Table, grid_table
 
 
 def with_labels(items: Items, values: Any, source: str) -> Items:
@@ -28,12 +30,19 @@ def with_label_file(items: Items, file: File) -> Items:
     if file.suffix == ".npy" or is_idx(file):
         return with_labels(items, read_plain_array(file), file.name)
     table = _table(file, items.ids)
+    # What the source says of its own labels no longer holds.
+    items = replace(items, notes=tuple(note for note in items.notes if not note.code.startswith("labels-")))
+    items = items.noting(*in_file(table.notes, file.name)).warning(*in_file(table.warnings, file.name))
     others = list(range(len(table.names)))
     key, places = _key(table, items.ids)
     if len(others) == 1 and table.length > 3 and np.array_equal(table.text(0), items.ids):
         raise BadInput(f"{file.name} holds the items' ids, and no labels.")
     if key is not None and places is not None:
         others.remove(key)
+        if len(unused := np.delete(table.text(key), places[places >= 0])):
+            items = items.noting(
+                naming("labels-unused", f"{file.name} also labels what is no item", unused, 5)
+            )
         if (places < 0).any():
             absent = items.ids[places < 0]
             raise BadInput(
@@ -45,13 +54,13 @@ def with_label_file(items: Items, file: File) -> Items:
     else:
         places = np.arange(table.length)
         if len(others) > 1:
-            items = items.warning(f"No column of {file.name} holds the items' ids, so its rows go by order.")
+            sentence = f"No column of {file.name} holds the items' ids, so its rows go by order."
+            items = items.warning(Note("labels-by-order", sentence))
     label, titles = _label_column(table, others), table.titles
     columns = {titles[at]: table.colouring(at)[places] for at in others if at != label}
     if columns:
-        items = items.noting(
-            f"The labels are {titles[label]!r} of {file.name}; the rest is kept for colouring."
-        )
+        sentence = f"The labels are {titles[label]!r} of {file.name}; the rest is kept for colouring."
+        items = items.noting(Note("labels-column", sentence, name=titles[label]))
     return replace(items, columns={**items.columns, **columns}).labelled(table.text(label)[places])
 
 

@@ -1,9 +1,9 @@
-"""Files by path or URL: listing them, telling whether they changed, and opening them."""
+"""Files by path or URL: telling whether they changed, and opening them."""
 
-import glob
 import gzip
 import io
 import os
+import re
 import stat
 import unicodedata
 import urllib.request
@@ -11,25 +11,45 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, Any
 
+import psutil
+import xxhash
+
 from nearfar.errors import BadInput
-from nearfar.storage.core.files import S3_OPTIONS
-from nearfar.storage.readers.items import library
+from nearfar.storage.readers import remote
+from nearfar.storage.readers.remote import Options
 
 WEB_TIMEOUT = 60  # seconds
 # A compressed file may hold this many times its size, or the floor if that is more.
 MOST_EXPANSION, EXPANSION_FLOOR = 200, 2**30
 ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup", ".zattrs")
+ABSENT = -1  # the size of a file that a manifest names in vain
+REMOTE_BLOCK = 2**22  # bytes that one request fetches
+_HIDDEN = re.compile(r"(?:^|/)((?:\.|~\$)[^/]*|(?:__MACOSX|@eaDir)(?=/|$))")
 
 
 @dataclass(frozen=True, slots=True)
 class File:
     url: str  # an absolute path, or a URL
     size: int
-    stamp: str  # changes when the content does
+    stamp: str  # 32 hex digits, which change when the content or the URL does
+    options: Options = ()
+
+    @classmethod
+    def at(cls, url: str, size: int, version: str, options: Options = ()) -> "File":
+        stamp = xxhash.xxh3_128_hexdigest(f"{url} {size} {version}".encode(errors="surrogateescape"))
+        return cls(url, size, stamp, options)
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.url
+
+    @property
+    def folder(self) -> str:
+        return (self.url.partition("?")[0] if is_web(self.url) else self.url).rpartition("/")[0]
 
     @property
     def name(self) -> str:
@@ -49,16 +69,20 @@ class File:
     def most_bytes(self) -> int:
         return max(MOST_EXPANSION * self.size, EXPANSION_FLOOR)
 
-    def check_expansion(self, size: int) -> None:
+    def check_expansion(self, size: int, advice: str = "unpack it first") -> None:
         if size > self.most_bytes:
             raise BadInput(
                 f"{self.name} expands to over {self.most_bytes:,} bytes. The limit is {MOST_EXPANSION} times "
-                "a file's size, or 1 GiB if that is more. If the data is real, unpack it first."
+                f"a file's size, or 1 GiB if that is more. If the data is real, {advice}."
             )
 
     def open(self) -> IO[bytes]:
-        if self.url.startswith("s3://"):
-            return _s3().open(self.url, "rb", size=self.size, block_size=2**22)
+        if remote.is_remote(self.url):
+            system = remote.filesystem(self.url, self.options)
+            if self.size <= REMOTE_BLOCK:
+                return io.BytesIO(_fetched(system, self))
+            known = {"size": self.size} if self.url.startswith("s3://") else {}  # saves a request
+            return system.open(self.url, "rb", block_size=REMOTE_BLOCK, **known)
         return io.BytesIO(_downloaded(self)) if is_web(self.url) else Path(self.url).open("rb")
 
     @contextmanager
@@ -77,6 +101,8 @@ class File:
             return stream.read(size)
 
     def read(self) -> bytes:
+        if not self.gzipped and remote.is_remote(self.url):
+            return _fetched(remote.filesystem(self.url, self.options), self)
         if not self.gzipped:
             with self.open() as raw:
                 return raw.read()
@@ -89,7 +115,8 @@ class File:
 
 
 def suffix_of(name: str) -> str:
-    _, dot, suffix = name.rpartition("/")[2].rpartition(".")
+    path = name.partition("?")[0] if is_web(name) else name
+    _, dot, suffix = path.rpartition("/")[2].rpartition(".")
     return f".{suffix.lower()}" if dot else ""
 
 
@@ -99,16 +126,15 @@ def is_web(url: str) -> bool:
 
 def is_hidden(path: str) -> bool:
     """Within a folder or an archive: what systems and editors leave there."""
-    parts = [part for part in path.split("/") if part not in ZARR_MARKS]
-    return any(part.startswith((".", "~$")) or part in ("__MACOSX", "@eaDir") for part in parts)
+    return any(found not in ZARR_MARKS for found in _HIDDEN.findall(path))
 
 
 def absolute(path: str) -> str:
     text = path.removeprefix("file://")
-    if is_web(text) or text.startswith("s3://"):
+    if is_web(text) or remote.is_remote(text):
         return text.rstrip("/")
     if "://" in text:
-        raise BadInput(f"A source is a path, or an s3://, http:// or https:// URL, not {path}.")
+        raise BadInput(f"A source is a path, or an s3://, gs://, az://, http:// or https:// URL, not {path}.")
     return Path(os.path.abspath(Path(text).expanduser())).as_posix()  # noqa: PTH100  (links keep their names)
 
 
@@ -124,48 +150,34 @@ def explained(name: str) -> Iterator[None]:
         raise BadInput(f"Cannot read {name}: {reason}") from error
 
 
-def find_file(url: str) -> File | None:
+def check_memory(size: int, name: str, advice: str) -> None:
+    """Refuse to read whole what this process could not hold."""
+    process, most = psutil.Process(), psutil.virtual_memory().total
+    if hasattr(process, "rlimit") and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+        most = min(most, cap - process.memory_info().vms)
+    if size > most:
+        raise BadInput(
+            f"{name} expands to about {size / 1e9:.1f} GB as it is read, and there are {most / 1e9:.1f} GB "
+            f"of memory. If the data is real, {advice}."
+        )
+
+
+def find_file(url: str, options: Options = ()) -> File | None:
     """None for a folder, or for nothing."""
     with explained(url):
         if is_web(url):
             with urllib.request.urlopen(url, timeout=WEB_TIMEOUT) as reply:  # signed URLs refuse HEAD
                 size, headers = int(reply.headers.get("Content-Length", 0)), reply.headers
-            return File(url, size, f"{size} {headers['ETag'] or headers['Last-Modified'] or uuid.uuid4()}")
-        try:
-            if url.startswith("s3://"):
-                info = _s3().info(url)
-                return _s3_file(info) if info["type"] == "file" else None
-            return _local_file(url)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+            return File.at(url, size, headers["ETag"] or headers["Last-Modified"] or uuid.uuid4().hex)
+        if remote.is_remote(url):
+            return remote.with_access(options, partial(_find_remote, url))
+        return local_file(url)
 
 
 def require_file(path: str) -> File:
     if (file := find_file(absolute(path))) is None:
         raise BadInput(f"There is no file {path}.")
     return file
-
-
-def files_under(url: str) -> dict[str, File]:
-    """The files in a folder, or that a glob matches, by their paths from the folder."""
-    with explained(url):
-        if url.startswith("s3://"):
-            infos = (
-                _s3().glob(url, detail=True) if glob.has_magic(url) else _s3().find(f"{url}/", detail=True)
-            )
-            files = [_s3_file(info) for info in infos.values() if info["type"] == "file"]
-            root = _glob_root(url)
-        elif Path(url).is_dir():
-            files, root = list(_walk(url, set())), url
-        else:
-            root, files = _glob_root(url), []
-            for match in glob.glob(url, recursive=True):  # noqa: PTH207
-                if file := _local_file(match):
-                    files.append(file)
-                elif "**" not in url:
-                    files += _walk(match, set())
-    named = ((file.url[len(root) :].lstrip("/"), file) for file in files)
-    return {printable(name): file for name, file in named if not is_hidden(name)}
 
 
 def printable(name: str) -> str:
@@ -177,39 +189,38 @@ def printable(name: str) -> str:
     )
 
 
-def _glob_root(url: str) -> str:
-    parts = url.split("/")
-    return "/".join(parts[: next((at for at, part in enumerate(parts) if glob.has_magic(part)), len(parts))])
-
-
-def _walk(folder: str, above: set[str]) -> Iterator[File]:
-    real = os.path.realpath(folder)
-    if real in above or not Path(folder).is_dir():  # a link back up, or to nothing
-        return
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if is_hidden(entry.name):
-                continue
-            if entry.is_dir():
-                yield from _walk(f"{folder}/{entry.name}", above | {real})
-            elif entry.is_file() and (file := _local_file(f"{folder}/{entry.name}")):
-                yield file
-
-
-def _local_file(path: str) -> File | None:
-    found = os.stat(path)  # noqa: PTH116  (a Path for each of a million files is slow)
+def local_file(path: str) -> File | None:
+    try:
+        found = os.stat(path)  # noqa: PTH116  (a Path for each of a million files is slow)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
     if not stat.S_ISREG(found.st_mode):
         return None
     # Copying can keep a file's size and time, but not the time of its inode's change.
-    return File(path, found.st_size, f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}")
+    return File.at(path, found.st_size, f"{found.st_mtime_ns} {found.st_ctime_ns}")
 
 
-def _s3() -> Any:
-    return library("s3fs", "nearfar[s3]", "from S3").S3FileSystem(**S3_OPTIONS)
+def remote_file(url: str, size: int, version: str, options: Options) -> File:
+    """An object whose service tells no version is read again each time."""
+    return File.at(url, size, version or uuid.uuid4().hex, options)
 
 
-def _s3_file(info: dict[str, Any]) -> File:
-    return File(f"s3://{info['name']}", info["size"], f"{info['size']} {info['ETag']}")
+def _find_remote(url: str, options: Options) -> File | None:
+    try:
+        info = remote.filesystem(url, options).info(url)
+    except FileNotFoundError:
+        return None
+    return (
+        remote_file(url, info["size"], remote.version_of(info), options) if info["type"] == "file" else None
+    )
+
+
+def _fetched(system: Any, file: File) -> bytes:
+    """In one request. Without the range, s3fs would first ask for the size."""
+    data = system.cat_file(file.url, start=0, end=file.size + 1) if file.size else b""
+    if len(data) != file.size:
+        raise OSError("it changed, or was cut short, while it was being read")
+    return data
 
 
 @lru_cache(maxsize=1)

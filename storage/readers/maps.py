@@ -11,7 +11,8 @@ from nearfar.storage.readers.items import TEXT, listed
 from nearfar.storage.readers.labels import places_of
 from nearfar.storage.readers.locations import explained, require_file
 from nearfar.storage.readers.tables.features import id_column
-from nearfar.storage.readers.tables.table import LABEL_NAMES, Table, read_table
+from nearfar.storage.readers.tables.frames import read_table
+from nearfar.storage.readers.tables.table import LABEL_NAMES, Table
 
 
 def read_map(path: str | os.PathLike[str], ids: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Data that is given in Python."""
 
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +10,10 @@ from scipy import sparse
 from nearfar.errors import BadInput
 from nearfar.storage.readers.arrays.annotated import annotated
 from nearfar.storage.readers.inputs import from_annotated, from_array, from_table
-from nearfar.storage.readers.items import Items
+from nearfar.storage.readers.items import Items, LazyRows
 from nearfar.storage.readers.pairs import graphs
 from nearfar.storage.readers.tables.features import Known
-from nearfar.storage.readers.tables.table import frame_table
+from nearfar.storage.readers.tables.frames import frame_table
 from nearfar.storage.reading import Reading
 
 
@@ -50,6 +52,9 @@ def _array(data: Any) -> Any:
     if hasattr(data, "dask") and hasattr(data, "chunks"):
         data = data if hasattr(data, "compute_chunk_sizes") else data.data  # within xarray
         return data.copy().compute_chunk_sizes() if np.isnan(data.shape).any() else data
+    if hasattr(data, "store_path") and hasattr(data, "chunks"):  # zarr
+        shared = type(data.store).__name__ in ("LocalStore", "FsspecStore", "ObjectStore")
+        return LazyRows(data.shape, data.dtype, partial(nullcontext, data), seekable=shared)
     if np.ma.isMaskedArray(data):
         return np.ma.filled(data.astype(np.float64), np.nan)
     if hasattr(data, "detach"):  # a PyTorch tensor

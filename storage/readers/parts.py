@@ -9,20 +9,23 @@ from typing import Any
 import numpy as np
 
 from nearfar.errors import BadInput
+from nearfar.notes import Note
 from nearfar.storage.readers.arrays.arrays import in_memory, open_plain_array
-from nearfar.storage.readers.items import LazyRows, as_text, listed
+from nearfar.storage.readers.items import LazyRows, as_text, in_file, listed, naming
 from nearfar.storage.readers.locations import File, explained
-from nearfar.storage.readers.tables.table import TYPED_TABLES, Table, read_table
+from nearfar.storage.readers.tables.frames import TYPED_TABLES, read_table
+from nearfar.storage.readers.tables.table import Table
 from nearfar.storage.reading import Reading
 
 PARTS = (".npy", *TYPED_TABLES, ".csv", ".tsv")
+TOLD = 5  # the parts whose notes are given in full
 
 
 def find_parts(files: dict[str, File], source: str) -> dict[str, File]:
-    """In natural order. Spark and Dask leave files such as _SUCCESS beside them."""
+    """In natural order."""
     from natsort import natsorted
 
-    parts = {name: files[name] for name in natsorted(files) if files[name].suffix in PARTS}
+    parts = {name: files[name] for name in natsorted(files)}
     if len({file.suffix for file in parts.values()}) > 1:
         raise BadInput(
             f"{source} holds files of several formats: {listed(list(parts), 6)}. "
@@ -57,13 +60,13 @@ def joined_table(parts: dict[str, File], source: str, reading: Reading) -> Table
         columns=joined,
         lines=None if first.lines is None else np.concatenate(lines),
         mark=marks.pop() if len(marks) == 1 else None,
-        notes=(_note(parts), *(f"{name}: {note}" for name, t in tables.items() for note in t.notes))[:10],
-        warnings=tuple(f"{name}: {warning}" for name, t in tables.items() for warning in t.warnings),
+        notes=(_note(parts), *_of_all({name: table.notes for name, table in tables.items()})),
+        warnings=_of_all({name: table.warnings for name, table in tables.items()}),
         files=names,
     )
 
 
-def joined_array(parts: dict[str, File]) -> tuple[LazyRows, np.ndarray, str]:
+def joined_array(parts: dict[str, File]) -> tuple[LazyRows, np.ndarray, Note]:
     """The rows, each row's file, and a note. A file that holds a vector is one item."""
     arrays = {}
     for name, file in parts.items():
@@ -85,8 +88,17 @@ def joined_array(parts: dict[str, File]) -> tuple[LazyRows, np.ndarray, str]:
     return rows, np.repeat(as_text(list(arrays)), counts), _note(parts)
 
 
-def _note(parts: dict[str, File]) -> str:
-    return f"The rows of {len(parts)} files were joined: {listed(list(parts), 3)}."
+def _note(parts: dict[str, File]) -> Note:
+    return naming("files-joined", f"The rows of {len(parts)} files were joined", list(parts), 3)
+
+
+def _of_all(notes: dict[str, tuple[Note, ...]]) -> tuple[Note, ...]:
+    """The first files' notes, and the names of the other files that have some."""
+    names = [name for name, found in notes.items() if found]
+    first = [note for name in names[:TOLD] for note in in_file(notes[name], name)]
+    if len(names) <= TOLD:
+        return tuple(first)
+    return *first, naming("more-files", "Read alone, these files tell the like", names[TOLD:])
 
 
 def _stacked(parts: list[np.ndarray]) -> np.ndarray:

@@ -10,11 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.errors import BadInput
+from nearfar.notes import Note
 from nearfar.storage.readers.arrays.arrays import in_memory
-from nearfar.storage.readers.items import TEXT, Items, listed, row_ids
+from nearfar.storage.readers.items import TEXT, Items, listed, naming, row_ids
 from nearfar.storage.readers.locations import File, explained
 from nearfar.storage.readers.tables.cells import decoded
-from nearfar.storage.readers.tables.features import Known, described, dropped, id_column
+from nearfar.storage.readers.tables.features import Known, described, id_column, set_aside
 from nearfar.storage.readers.tables.table import Table
 from nearfar.storage.reading import Reading
 
@@ -44,29 +45,34 @@ def folder_texts(files: dict[str, File], reading: Reading, known: Known | None) 
 
     def texts() -> Iterator[str]:
         for name in names:
+            with explained(name):  # a failed read is no fault of the document, and ends the run
+                data = files[name].read()
             try:
-                with explained(name):
-                    yield _without_markup(decoded(files[name].read(), name), files[name].suffix)
-            except BadInput as error:
+                yield _without_markup(decoded(data, name), files[name].suffix)
+            except BadInput:
                 if reading.strict:
                     raise
-                unread.append(f"{error} It was skipped.")
+                unread.append(name)
                 yield ""
 
     folders = np.array([name.rpartition("/")[0] for name in names], TEXT)
     items = Items("text", None, np.array(names, TEXT), folders if len(set(folders.tolist())) > 1 else None)
-    items = _counted(items, texts(), reading, known).warning(*unread[:5])
+    items = _counted(items, texts(), reading, known)
+    if unread:
+        start = f"Files that are not text in UTF-8, UTF-16 or Windows-1252 were skipped ({len(unread)})"
+        items = items.warning(naming("documents-unreadable", start, unread, 5))
     if others := sorted(files.keys() - set(names)):
-        items = items.warning(
-            f"Files that are not documents were left out ({len(others)}): {listed(others, 5)}."
-        )
+        start = f"Files that are not documents were left out ({len(others)})"
+        items = items.warning(naming("files-ignored", start, others, 5))
     return items
 
 
 def line_texts(lines: list[str], reading: Reading, known: Known | None) -> Items:
     """Blank lines are not items, so that a file of labels need not have them."""
     texts = [line for line in lines if line.strip()]
-    items = Items("text", None, row_ids(len(texts)), notes=("Each line is a document.",))
+    items = Items(
+        "text", None, row_ids(len(texts)), notes=(Note("line-documents", "Each line is a document."),)
+    )
     return _counted(items, texts, reading, known)
 
 
@@ -76,14 +82,19 @@ def list_texts(texts: np.ndarray, reading: Reading, known: Known | None) -> Item
 
 def column_texts(table: Table, reading: Reading, known: Known | None) -> Items | None:
     """None for a table that has no column of documents, and so holds counts."""
-    aside = {*dropped(table, reading), *([table.require(reading.label)] if reading.label else [])}
+    aside = set(set_aside(table, reading))
     column = table.require(reading.variable) if reading.variable else _obvious_column(table, aside)
     if column is None:
         return None
+    if column in aside:
+        raise BadInput(
+            f"--variable names the column {table.titles[column]!r}, and so does --drop or --label."
+        )
     ids = id_column(table, [])
     others = [at for at in range(len(table.names)) if at != column]
     items = described(table, reading, "text", None if ids == column else ids, others)
-    items = items.noting(f"The documents are the column {table.titles[column]!r}.")
+    title = table.titles[column]
+    items = items.noting(Note("documents-chosen", f"The documents are the column {title!r}.", name=title))
     return _counted(items, table.text(column).tolist(), reading, known)
 
 
@@ -143,7 +154,8 @@ def _without_empty(items: Items, strict: bool, which: str) -> Items:
     if strict or empty.all():
         raise BadInput(f"Documents have no word{which} ({empty.sum()}): {names}.")
     skipped = empty if items.skipped is None else empty | items.skipped
-    warning = f"Documents with no word{which} were skipped ({empty.sum()}): {names}."
+    start = f"Documents with no word{which} were skipped ({empty.sum()})"
+    warning = naming("documents-empty", start, items.ids[empty], 5)
     return replace(items, skipped=skipped).warning(warning)
 
 

@@ -8,12 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.errors import BadInput
+from nearfar.notes import Note
 from nearfar.storage.readers.arrays.hierarchies import is_array
 from nearfar.storage.readers.arrays.variables import Variable, Variables
-from nearfar.storage.readers.items import Items, as_text, distinct, library, listed
+from nearfar.storage.readers.items import Items, as_text, distinct, naming
+from nearfar.storage.readers.libraries import library
 from nearfar.storage.readers.locations import File
-from nearfar.storage.readers.tables.features import described
-from nearfar.storage.readers.tables.table import frame_table
+from nearfar.storage.readers.tables.features import LABELS_CHOSEN, described
+from nearfar.storage.readers.tables.frames import frame_table
 from nearfar.storage.reading import Reading
 
 SLOTS = ("layers", "obsm", "obsp")
@@ -24,6 +26,7 @@ class Annotated:
     variables: Variables  # X, raw/X, and those of the slots
     obs: Any  # a pandas data frame
     genes: np.ndarray  # the columns of X and of the layers
+    notes: tuple[Note, ...] = ()
 
     def feature_names(self, variable: str) -> list[str] | None:
         named = variable == "X" or variable.startswith("layers/")
@@ -35,7 +38,7 @@ def is_annotated(root: Any) -> bool:
 
 
 def stored_annotated(root: Any, variables: Variables, file: File) -> Annotated:
-    anndata = library("anndata", "nearfar[formats]", "AnnData")
+    anndata = library("anndata", "AnnData")
     with warnings.catch_warnings(action="ignore"):  # that the layout is an old one
         if is_array(root["obs"]):  # before 0.7, and known only to the reader of whole files
             with file.seekable() as stream:
@@ -66,13 +69,12 @@ def with_cells(items: Items, obs: Any, source: str, reading: Reading) -> Items:
         table, reading.model_copy(update={"label": label}), "", 0, list(range(len(table.names)))
     )
     items = replace(items, ids=cells.ids, labels=cells.labels, columns=cells.columns)
-    items = items.warning(*cells.warnings).noting(*(note for note in cells.notes if "labels" in note))
-    advice = " --label makes one of them the labels." if items.labels is None else ""
-    return (
-        items.noting(f"Kept for colouring: {listed(list(items.columns))}.{advice}")
-        if items.columns
-        else items
+    items = items.warning(*cells.warnings).noting(
+        *(note for note in cells.notes if note.code == LABELS_CHOSEN)
     )
+    advice = " --label makes one of them the labels." if items.labels is None else ""
+    kept = naming("columns-kept", "Kept for colouring", list(items.columns), end=advice)
+    return items.noting(kept) if items.columns else items
 
 
 def _loaded(array: Any) -> Any:

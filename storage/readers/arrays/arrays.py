@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers.items import Items, LazyRows, row_ids
+from nearfar.notes import Note
+from nearfar.storage.readers.items import Items, LazyRows, row_ids, transformed
 from nearfar.storage.readers.locations import File
 
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
@@ -112,26 +113,15 @@ def array_items(rows: Any, source: str) -> Items:
         raise BadInput(f"{source} must have a row of numbers for each item, and has the shape {shape}.")
     picture = shape[2:] if len(shape) == 4 and shape[1] == 1 else shape[1:]
     if len(shape) == 4 and shape[1] == 3 and shape[3] > 4:
-        return array_items(_channels_last(rows), source).noting("The second axis was taken for the colours.")
+        note = Note("channels-first", "The second axis was taken for the colours.")
+        return array_items(_channels_last(rows), source).noting(note)
     picture = (*picture, 1) if len(picture) == 2 else picture
     if len(picture) == 3 and picture[2] in (1, 3):
         return Items("images", rows, row_ids(shape[0]), image_shape=picture)
     items = Items("features", sparse.csr_array(rows) if sparse.issparse(rows) else rows, row_ids(shape[0]))
-    return items.noting(f"Each item's {shape[1:]} values were flattened.") if len(shape) > 2 else items
-
-
-@dataclass(frozen=True)
-class _ChannelsLast:
-    array: Any
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        return np.moveaxis(np.asarray(self.array[rows]), 1, -1)
-
-
-@contextmanager
-def _open_channels_last(rows: LazyRows) -> Iterator[_ChannelsLast]:
-    with rows.open() as array:
-        yield _ChannelsLast(array)
+    if len(shape) == 2:
+        return items
+    return items.noting(Note("flattened", f"Each item's {shape[1:]} values were flattened.", shape=shape[1:]))
 
 
 def _channels_last(rows: Any) -> Any:
@@ -139,4 +129,4 @@ def _channels_last(rows: Any) -> Any:
     if not isinstance(rows, LazyRows):
         return np.moveaxis(rows if hasattr(rows, "dask") else np.asarray(rows), 1, -1)
     shape = (rows.shape[0], *rows.shape[2:], 3)
-    return LazyRows(shape, rows.dtype, partial(_open_channels_last, rows), rows.seekable)
+    return transformed(rows, partial(np.moveaxis, source=1, destination=-1), shape, rows.dtype)

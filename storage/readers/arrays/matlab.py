@@ -58,7 +58,7 @@ def _variable(node: Any, path: str, file: File) -> Variable | None:
         shape = (int(node.attrs["MATLAB_sparse"]), len(node["jc"]) - 1)
         parts = [node[name] for name in ("data", "ir", "jc")]
         return Variable(shape, parts[0].dtype, partial(compressed, "csc", parts, shape, file))
-    if not is_array(node) or node.attrs.get("MATLAB_empty") or node.external:
+    if not is_array(node) or node.attrs.get("MATLAB_empty") or node.external or node.is_virtual:
         return None
     shape = node.shape[::-1]
     if kind == "char":

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.errors import BadInput
+from nearfar.notes import Note
 from nearfar.storage.readers.arrays.arrays import array_items
-from nearfar.storage.readers.items import Items, as_text
+from nearfar.storage.readers.items import Items, as_text, naming
 from nearfar.storage.readers.locations import File
 from nearfar.storage.readers.tables.cells import MOST_COLUMNS
 from nearfar.storage.readers.tables.features import Known
@@ -43,8 +44,9 @@ def svmlight_items(file: File, known: Known | None) -> Items:
     """The features are named by their indices, since a file does not say where these start or end."""
     from sklearn.datasets import load_svmlight_file
 
+    data = file.read()
     try:
-        matrix, classes = load_svmlight_file(io.BytesIO(file.read()), zero_based=True)
+        matrix, classes = load_svmlight_file(io.BytesIO(data), zero_based=True)
     except ValueError as error:
         raise BadInput(
             f"{file.name} must have lines of LABEL INDEX:VALUE ..., in rising order: {error}"
@@ -54,9 +56,13 @@ def svmlight_items(file: File, known: Known | None) -> Items:
     if known and known.names[0] in ("0", "1"):
         first, stop = int(known.names[0]), int(known.names[0]) + len(known.names)
         if extra := ((matrix.indices < first) | (matrix.indices >= stop)).sum():
-            warnings.append(f"Values of features that the map does not have were left out ({extra}).")
+            sentence = f"Values of features that the map does not have were left out ({extra})."
+            warnings.append(Note("features-unknown", sentence, count=int(extra)))
         matrix.resize((matrix.shape[0], stop))
     items = array_items(matrix[:, first:], file.name).warning(*warnings)
+    lines = enumerate(io.BytesIO(data), 1)
+    if remarks := [f"line {number}" for number, line in lines if line.lstrip().startswith(b"#")]:
+        items = items.noting(naming("lines-skipped", "Skipped as a title or a remark", remarks))
     names = np.arange(first, stop).astype(str).tolist() if stop <= MOST_COLUMNS else None
     if has_fractions(classes):  # the targets of a regression
         return replace(items, columns={"target": classes}, feature_names=names)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from nearfar.errors import BadInput, unknown
+from nearfar.notes import Note
 from nearfar.storage.readers.arrays.arrays import in_memory
 from nearfar.storage.readers.items import Items, as_text, distinct, listed
 from nearfar.storage.readers.labels import with_labels
+from nearfar.storage.readers.tables.features import ids_chosen, labels_chosen
 from nearfar.storage.readers.tables.numbers import has_fractions
 from nearfar.storage.readers.tables.table import LABEL_NAMES
 
@@ -75,30 +77,32 @@ def choose_variable(variables: Variables, source: str, wanted: str | None, squar
 def with_vectors(items: Items, variables: Variables, chosen: str, label: str | None) -> Items:
     """The vectors with a value for each item become its label, its id, or columns for colouring."""
     count, folder = len(items.ids), chosen.rpartition("/")[0]
-    plain = {name: found for name, found in variables.items() if found.dtype.kind in "biufSUT"}
+    plain = {name: found for name, found in variables.items() if found.dtype.kind in "biufMSUT"}
     vectors = [name for name, found in plain.items() if found.length == count and name != chosen]
     vectors = [name for name in vectors if name.rpartition("/")[0] == folder] or vectors
     if label:
         label = find_variable(variables, label)
     elif label := _obvious_label(variables, vectors, chosen):
-        items = items.noting(f"The labels are {label!r}; --label chooses others.")
+        items = items.noting(labels_chosen(label))
     if label:
         found = variables[label]
         items = with_labels(items, found.vector() if found.length else in_memory(found.load()), repr(label))
     elif turned := [
         n for n in plain if _stem(n) in CLASS_NAMES and plain[n].length == plain[chosen].shape[-1]
     ]:
-        items = items.warning(
+        sentence = (
             f"The items are the {count} rows of {chosen!r}, but {turned[0]!r} has a value for each column. "
             "If the items are the columns, save the array transposed."
         )
+        items = items.warning(Note("like-transposed", sentence, name=turned[0]))
     columns = {name: variables[name].vector() for name in vectors if name != label}
     if names := next((name for name in columns if _stem(name) in NAME_NAMES), None):
-        items = replace(items, ids=distinct(as_text(columns.pop(names)))).noting(f"The ids are {names!r}.")
-    return replace(
-        items,
-        columns={n: v.astype(float) if v.dtype.kind in "biuf" else as_text(v) for n, v in columns.items()},
-    )
+        items = replace(items, ids=distinct(as_text(columns.pop(names)))).noting(ids_chosen(names))
+    return replace(items, columns={name: _native(values) for name, values in columns.items()})
+
+
+def _native(values: np.ndarray) -> np.ndarray:
+    return values.astype(values.dtype.newbyteorder("=")) if values.dtype.kind in "biufM" else as_text(values)
 
 
 def sides(shape: tuple[int, ...]) -> str:

@@ -1,38 +1,35 @@
-"""One image file: what its header says, and its pixels in a bank's frame."""
+"""One image file, and its pixels in a bank's frame."""
 
-import warnings
 from dataclasses import dataclass
-from functools import cache
-from typing import IO, NamedTuple
+from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps
 
-from nearfar.errors import BadInput
 from nearfar.storage.core.bank import THUMBNAIL_SIDE
-from nearfar.storage.readers.items import library
+from nearfar.storage.readers.images.flat import Flat
+from nearfar.storage.readers.images.headers import WHITE, Header
+from nearfar.storage.readers.images.tiffs import MAGIC, Tiff
 
-VERSION = 1  # of the decoding
+VERSION = 2  # of the decoding
 HEIF = (".heic", ".heif", ".hif")
 TIFF = (".tif", ".tiff")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".bmp", ".gif", ".pgm", ".ppm", ".pbm", ".pnm")
 SUFFIXES += (".avif", *TIFF, *HEIF)  # type: ignore[assignment]
-# Whatever a file is called, no other decoder sees it.
-FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "AVIF", "HEIF")
-MOST_PIXELS = 400_000_000
 DTYPES = {8: np.uint8, 16: np.uint16, 32: np.float32}
-WHITE = {8: 255, 16: 65535, 32: 1}
+LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
+# What turns a picture of each EXIF orientation upright.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
-
-class Header(NamedTuple):
-    """Of the upright picture. 32 bits stands for any numbers without a fixed range."""
-
-    width: int
-    height: int
-    channels: int
-    bits: int
-    transparent: bool
-    photo: bool
+Picture = Flat | Tiff
 
 
 @dataclass(frozen=True)
@@ -48,84 +45,34 @@ class Frame:
     resample: int = Image.Resampling.BICUBIC.value
     thumbnail: bool = False  # whether one is kept beside rows that would distort it
 
-
-class TooLarge(BadInput):
-    """A picture past the limit, which is refused and never skipped."""
-
-
-def opened(stream: IO[bytes], heif: bool) -> Image.Image:
-    try:
-        return Image.open(stream, formats=_formats(heif))
-    except Image.DecompressionBombError:
-        raise TooLarge(f"has over {MOST_PIXELS:,} pixels") from None
-    except UnidentifiedImageError:
-        raise ValueError("not a known image format") from None
+    @property
+    def thumbnail_channels(self) -> int:
+        return 1 if self.channels == 1 else 3
 
 
-@cache
-def _formats(heif: bool) -> tuple[str, ...]:
-    if heif:
-        library("pillow_heif", "pillow-heif", "HEIC images").register_heif_opener()
-    if Image.MAX_IMAGE_PIXELS:
-        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
-    warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd metadata, and of sizes that are checked here
-    Image.init()
-    return tuple(name for name in FORMATS if name in Image.OPEN)
+def opened(stream: IO[bytes]) -> Picture:
+    """The format is told by the first bytes."""
+    stream.seek(0)
+    is_tiff = stream.read(4) in MAGIC
+    stream.seek(0)
+    return Tiff(stream) if is_tiff else Flat(stream)
 
 
-def headers(image: Image.Image) -> list[Header]:
-    """One for each page of a TIFF. Of an animation, only the first picture counts."""
-    found = []
-    for page in range(getattr(image, "n_frames", 1) if image.format == "TIFF" else 1):
-        image.seek(page)
-        found.append(_header(image))
-    return found
-
-
-def _header(image: Image.Image) -> Header:
-    width, height = image.size
-    if width * height > MOST_PIXELS:
-        raise TooLarge(f"has {width * height:,} pixels")
-    # Pillow gives a TIFF's size upright, and would decode a whole PNG to look for EXIF.
-    if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
-        width, height = height, width
-    grey = Image.getmodebase(image.mode) == "L" or _raw_mode(image).startswith("LA;16")
-    photo = image.format in ("JPEG", "MPO", "HEIF", "AVIF", "WEBP")
-    return Header(width, height, 1 if grey else 3, _bits(image), image.has_transparency_data, photo)
-
-
-def _raw_mode(image: Image.Image) -> str:
-    details = image.tile[0].args if getattr(image, "tile", None) else ""  # type: ignore[attr-defined]
-    return str(details[0] if isinstance(details, tuple) else details)
-
-
-def _bits(image: Image.Image) -> int:
-    if image.mode.startswith("I;16") or (image.mode == "I" and image.format == "PPM"):
-        return 16
-    if image.mode in ("I", "F"):
-        return 32
-    deep = image.format in ("PNG", "TIFF") and image.mode in ("RGB", "RGBA")
-    if deep and image.format == "TIFF":
-        return 16 if 16 in image.tag_v2[ExifTags.Base.BitsPerSample] else 8  # type: ignore[attr-defined]
-    return 16 if deep and ";16" in _raw_mode(image) else 8
-
-
-def decode(image: Image.Image, stream: IO[bytes], frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
-    """The open page as (height, width, channels), and its thumbnail if the frame keeps one."""
-    header = _header(image)
-    if header.bits == 8:
-        # A JPEG decodes several times faster at a fraction of its size. Twice the frame keeps the detail.
-        side = 2 * max(frame.width, frame.height, THUMBNAIL_SIDE)
-        image.draft(None, (side, side))
-        ImageOps.exif_transpose(image, in_place=True)
-        bands = [_opaque(image).convert("L" if frame.channels == 1 else "RGB")]
-    else:
-        bands = [Image.fromarray(band) for band in _deep_bands(image, stream, header, frame.channels)]
-    pixels = _stacked([_framed(band, frame, header) for band in bands], header.bits, frame.bits, frame)
+def decode(picture: Picture, page: int, frame: Frame) -> tuple[np.ndarray, np.ndarray | None]:
+    """The page as (height, width, channels), and its thumbnail if the frame keeps one."""
+    header = picture.header(page)
+    # A JPEG decodes several times faster at a fraction of its size. Twice the frame keeps the detail.
+    found, orientation = picture.pixels(page, 2 * max(frame.width, frame.height, THUMBNAIL_SIDE))
+    bands = _bands(found, header, frame)
+    if orientation in TURNS:
+        bands = [band.transpose(TURNS[orientation]) for band in bands]
+    pixels = _stacked(
+        [_framed(band, frame, header) for band in bands], header.bits, frame.bits, frame.channels
+    )
     if not frame.thumbnail:
         return pixels, None
-    small = [ImageOps.fit(band, (THUMBNAIL_SIDE, THUMBNAIL_SIDE)) for band in bands]
-    return pixels, _stacked(small, header.bits, 8, frame, own_range=header.bits == 32)
+    small = [ImageOps.fit(band, (THUMBNAIL_SIDE, THUMBNAIL_SIDE)) for band in bands[:3]]
+    return pixels, _stacked(small, header.bits, 8, frame.thumbnail_channels, own_range=header.bits == 32)
 
 
 def resized(pictures: np.ndarray, width: int, height: int) -> np.ndarray:
@@ -137,36 +84,17 @@ def resized(pictures: np.ndarray, width: int, height: int) -> np.ndarray:
     return _as_type(out, pictures.dtype)
 
 
-def _opaque(image: Image.Image) -> Image.Image:
-    if not image.has_transparency_data:
-        return image
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-
-
-def _deep_bands(image: Image.Image, stream: IO[bytes], header: Header, channels: int) -> list[np.ndarray]:
-    """float32, upright and on white. Pillow itself keeps only 8 bits of a picture with several bands."""
-    if len(image.getbands()) == 1:
-        grey = np.asarray(ImageOps.exif_transpose(image), np.float32)
-        return [np.where(grey == image.info.get("transparency"), np.float32(WHITE[16]), grey)]
-    import imagecodecs
-
-    exif = image.getexif().tobytes() if image.format == "TIFF" or "exif" in image.info else b""
-    stream.seek(0)
-    if image.format == "PNG":
-        values = imagecodecs.png_decode(stream.read())
-    else:
-        values = imagecodecs.tiff_decode(stream.read(), index=image.tell())
-        planar = image.tag_v2.get(ExifTags.Base.PlanarConfiguration) == 2  # type: ignore[attr-defined]
-        values = np.moveaxis(values, 0, 2) if planar else values
-    colours = values[..., : header.channels].astype(np.float32)
-    if header.transparent:
-        colours += (WHITE[16] - colours) * (1 - values[..., -1:].astype(np.float32) / WHITE[16])
-    if channels < header.channels:
-        colours = colours @ np.array([[0.299], [0.587], [0.114]], np.float32)
-    bands = [Image.fromarray(np.ascontiguousarray(band)) for band in np.moveaxis(colours, 2, 0)]
-    for band in bands:
-        band.info["exif"] = exif
-    return [np.asarray(ImageOps.exif_transpose(band)) for band in bands]
+def _bands(found: np.ndarray | Image.Image, header: Header, frame: Frame) -> list[Image.Image]:
+    """One 8-bit image, or else a float32 image for each channel, as Pillow can resize them."""
+    if isinstance(found, np.ndarray) and found.dtype == np.uint8 and header.channels in (1, 3):
+        found = Image.fromarray(found if header.channels == 3 else found[..., 0])
+    if isinstance(found, Image.Image):
+        mode = "L" if 1 in (frame.channels, header.channels) else "RGB"
+        return [found if found.mode == mode else found.convert(mode)]
+    if frame.channels == 1 and header.channels == 3:
+        found = found @ LUMA
+    with np.errstate(over="ignore"):  # an infinity is refused by name when a space is made
+        return [Image.fromarray(np.ascontiguousarray(band, np.float32)) for band in np.moveaxis(found, 2, 0)]
 
 
 def _framed(image: Image.Image, frame: Frame, original: Header) -> Image.Image:
@@ -184,15 +112,19 @@ def _framed(image: Image.Image, frame: Frame, original: Header) -> Image.Image:
 
 
 def _stacked(
-    bands: list[Image.Image], bits: int, to: int, frame: Frame, own_range: bool = False
+    bands: list[Image.Image], bits: int, to: int, channels: int, own_range: bool = False
 ) -> np.ndarray:
+    """Grey fills every channel. The channels that any other picture lacks are 0."""
     values = np.dstack([np.asarray(band) for band in bands])
     if own_range:
         values = np.nan_to_num(values, posinf=0, neginf=0)
         values = (values - values.min()) / (np.ptp(values) or 1)
     if bits != to:
         values = values.astype(np.float32) * (WHITE[to] / WHITE[bits])
-    return np.broadcast_to(_as_type(values, np.dtype(DTYPES[to])), (*values.shape[:2], frame.channels))
+    if 1 < values.shape[2] < channels:
+        values = np.pad(values, ((0, 0), (0, 0), (0, channels - values.shape[2])))
+    values = _as_type(values[..., :channels], np.dtype(DTYPES[to]))
+    return np.broadcast_to(values, (*values.shape[:2], channels))
 
 
 def _as_type(values: np.ndarray, dtype: np.dtype) -> np.ndarray:

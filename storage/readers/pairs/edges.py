@@ -4,10 +4,12 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from nearfar.errors import BadInput
+from nearfar.notes import Note
 from nearfar.storage.readers.items import TEXT, Items
-from nearfar.storage.readers.pairs.matrices import check_side
+from nearfar.storage.readers.pairs.matrices import MOST_INCOMPLETE, check_side, too_large_to_complete
 from nearfar.storage.readers.tables.cells import Grid
 from nearfar.storage.readers.tables.numbers import has_fractions, is_number, is_word
 from nearfar.storage.readers.tables.table import ID_NAMES, Table, grid_table, without_margins
@@ -26,8 +28,8 @@ class Edges:
     ends: np.ndarray  # (2, edges) of places among the ids
     values: np.ndarray | None = None
     value_name: str = ""
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+    warnings: tuple[Note, ...] = ()
 
     def name(self, edge: int) -> str:
         return " and ".join(repr(name) for name in self.ids[self.ends[:, edge]].tolist())
@@ -35,13 +37,14 @@ class Edges:
 
 def edge_table(grid: Grid, source: str, header: str, decimal: str) -> Table:
     grid = _without_attributes(_without_comments(grid))
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
     if header == "auto":
-        cells = without_margins(grid)[0].cells
+        cells = without_margins(grid).cells
         header = "yes" if _has_header(cells) else "no"
         first = cells[0, :2].tolist()
         if header == "no" and all(map(is_word, first)) and not np.isin(cells[1:, :2], cells[0, :2]).any():
-            warnings = (f"The first line, {' and '.join(first)}, was read as a pair. If not: --header yes",)
+            sentence = f"The first line, {' and '.join(first)}, was read as a pair. If not: --header yes"
+            warnings = (Note("header-as-pair", sentence),)
     table = grid_table(grid, source, header, decimal)
     return replace(table, warnings=(*table.warnings, *warnings))
 
@@ -92,7 +95,13 @@ def pair_items(edges: Edges, kind: str, columns: bool) -> Items:
     """A matrix from a line for each pair. With `columns`, the second names are other items than the first."""
     if edges.values is None:
         raise BadInput(f"{edges.source} lists pairs, but no {kind} for them. For edges, give --input graph.")
-    check_side(len(edges.ids), edges.source)
+    count, sentence = len(edges.ids), f"Each line was read as a pair, with its value in {edges.value_name!r}."
+    note = Note("pairs-listed", sentence, name=edges.value_name)
+    if kind == "neighbours":
+        return _neighbours(edges, edges.values).noting(note)
+    if kind == "dissimilarity" and not columns and count > MOST_INCOMPLETE and _has_gaps(edges, edges.values):
+        return _neighbours(edges, edges.values).noting(note, too_large_to_complete(count))
+    check_side(count, edges.source)
     matrix = np.full((len(edges.ids),) * 2, np.nan)
     matrix[*edges.ends] = edges.values
     if (differs := np.abs(matrix[*edges.ends] - edges.values) > 0).any():
@@ -103,7 +112,23 @@ def pair_items(edges: Edges, kind: str, columns: bool) -> Items:
         items = replace(
             items, rows=matrix[np.ix_(new, old)], ids=edges.ids[new], feature_names=edges.ids[old].tolist()
         )
-    return items.noting(f"Each line was read as a pair, with its {kind} in {edges.value_name!r}.")
+    return items.noting(note)
+
+
+def _has_gaps(edges: Edges, values: np.ndarray) -> bool:
+    count, (low, high) = len(edges.ids), np.sort(edges.ends[:, ~np.isnan(values)].astype(np.int64), axis=0)
+    return len(np.unique((low * count + high)[low < high])) < count * (count - 1) // 2
+
+
+def _neighbours(edges: Edges, values: np.ndarray) -> Items:
+    """The second item of a pair is a neighbour of the first."""
+    count, known = len(edges.ids), np.flatnonzero(~np.isnan(values))
+    starts, ends = edges.ends[:, known].astype(np.int64)
+    _, once, pair = np.unique(starts * count + ends, return_index=True, return_inverse=True)
+    if (differs := values[known] != values[known[once]][pair]).any():
+        raise BadInput(f"{edges.source} gives several values for {edges.name(int(known[differs.argmax()]))}.")
+    rows = sparse.csr_array((values[known[once]], (starts[once], ends[once])), shape=(count, count))
+    return Items("neighbours", rows, edges.ids, notes=edges.notes, warnings=edges.warnings)
 
 
 def _nodes(names: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -127,10 +152,10 @@ def _without_comments(grid: Grid) -> Grid:
     marked = np.strings.startswith(first, "#") | np.strings.startswith(first, "%")
     lead = int(np.argmin(marked))
     if not marked[lead:].any():
-        return grid.take(slice(lead, None))
+        return grid.keeping(slice(lead, None))
     spaced = [bool(re.match(r"[#%]+(\s|$)", cell)) for cell in first[marked].tolist()]
     marked[marked] = spaced | (grid.lengths[marked] == 1)
-    return grid if marked.all() else grid.take(~marked)
+    return grid if marked.all() else grid.keeping(~marked)
 
 
 def _without_attributes(grid: Grid) -> Grid:

@@ -8,12 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.errors import BadInput, unknown
+from nearfar.notes import Note
 from nearfar.storage.readers.arrays.arrays import in_memory
 from nearfar.storage.readers.items import TEXT, Items, as_text, distinct, row_ids
 from nearfar.storage.readers.locations import File
 from nearfar.storage.readers.pairs.edges import LENGTHS, STRENGTHS, VALUES, Edges, table_edges
 from nearfar.storage.readers.tables.cells import decoded
-from nearfar.storage.readers.tables.features import described
+from nearfar.storage.readers.tables.features import LABELS_CHOSEN, described, labels_chosen
 from nearfar.storage.readers.tables.table import Table
 from nearfar.storage.reading import Reading
 
@@ -32,10 +33,11 @@ def graph_items(edges: Edges, meaning: str) -> Items:
     if meaning == "auto":
         meaning = "lengths" if edges.value_name.lower() in LENGTHS else "hops"
         if meaning == "hops" and len(np.unique(values[~absent])) > 1:
-            items = items.warning(
+            sentence = (
                 f"Every edge counts as 1, and {named} went unused. Give --edges lengths if a larger value "
                 "means farther, --edges strengths if it means nearer, or --edges hops."
             )
+            items = items.warning(Note("edge-values-unused", sentence, name=edges.value_name))
     elif edges.values is None and meaning != "hops":
         raise BadInput(f"--edges {meaning} needs a value for each edge, and {edges.source} has none.")
     loops = edges.ends[0] == edges.ends[1]
@@ -59,14 +61,17 @@ def graph_items(edges: Edges, meaning: str) -> Items:
         "strengths": f"as long as 1 over {named}",
     }
     left = {
-        "Repeated or reversed edges": len(low) - len(once),
-        "Loops": loops.sum(),
-        "Edges of value 0": absent.sum(),
+        "edges-repeated": ("Repeated or reversed edges", len(low) - len(once)),
+        "edges-loops": ("Loops", loops.sum()),
+        "edges-zero": ("Edges of value 0", absent.sum()),
     }
-    notes = [f"{what} were left out ({number})." for what, number in left.items() if number]
+    sentence = f"The graph has {count} nodes and {len(once)} undirected edges, {how[meaning]}."
     items = items.noting(
-        f"The graph has {count} nodes and {len(once)} undirected edges, {how[meaning]}.", *notes
+        Note("graph-read", sentence, edges=len(once), meaning=meaning, name=edges.value_name)
     )
+    for code, (what, number) in left.items():
+        if number:
+            items = items.noting(Note(code, f"{what} were left out ({number}).", count=int(number)))
     return replace(items, rows=sparse.csr_array(half + half.T))
 
 
@@ -105,8 +110,7 @@ def read_network(file: File) -> Any:
 
 def network_items(graph: Any, source: str, reading: Reading) -> Items:
     """The nodes' attributes are kept for colouring. Their `label`, if all differ, is their id."""
-    usable = ["label", "variable", "edges", *["input"] * (reading.input == "graph")]
-    reading.only(f"{source}, which is a graph", *usable)
+    reading.only(f"{source}, which is a graph", "label", "variable", "edges", inputs=("graph",))
     if not len(graph):
         raise BadInput(f"{source} has no nodes.")
     attributes = _attributes([data for _, data in graph.nodes(data=True)])
@@ -122,8 +126,9 @@ def network_items(graph: Any, source: str, reading: Reading) -> Items:
     nodes = described(
         table, reading.model_copy(update={"label": label}), "", 0, list(range(len(table.names)))
     )
-    notes = [note for note in nodes.notes if "labels" in note]
-    notes += ["The labels are 'value'; --label chooses others."] if label != reading.label else []
+    notes = [note for note in nodes.notes if note.code == LABELS_CHOSEN]
+    if label != reading.label:
+        notes.append(labels_chosen("value"))
     items = graph_items(_network_edges(graph, nodes.ids, source, reading.variable), reading.edges)
     return replace(items, labels=nodes.labels, columns=nodes.columns).noting(*notes).warning(*nodes.warnings)
 

@@ -10,17 +10,21 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.errors import BadInput
+from nearfar.notes import Note
 from nearfar.storage.readers.arrays.arrays import in_memory, read_plain_array
-from nearfar.storage.readers.items import TEXT, Items, composed, distinct, listed, row_ids
+from nearfar.storage.readers.items import TEXT, Items, composed, distinct, listed, naming, row_ids
 from nearfar.storage.readers.labels import places_of
-from nearfar.storage.readers.locations import explained, require_file
+from nearfar.storage.readers.locations import check_memory, explained, require_file
 from nearfar.storage.readers.pairs.triangles import matrix_table
 from nearfar.storage.readers.tables.cells import read_grid
-from nearfar.storage.readers.tables.features import Known, described, dropped
-from nearfar.storage.readers.tables.table import TYPED_TABLES, Table, read_table
+from nearfar.storage.readers.tables.features import Known, described, set_aside
+from nearfar.storage.readers.tables.frames import TYPED_TABLES, read_table
+from nearfar.storage.readers.tables.table import Table
 from nearfar.storage.reading import Reading
 
 MOST_ITEMS = 50_000  # 20 GB
+# Completing a matrix takes time in the cube of its side. A larger one with gaps is a neighbour graph.
+MOST_INCOMPLETE = 5000
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,8 @@ class _Matrix:
     values: np.ndarray  # float64, NaN where unknown
     rows: list[str] | None = None
     columns: list[str] | None = None
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+    warnings: tuple[Note, ...] = ()
 
 
 def matrix_from_array(array: Any, source: str, kind: str, known: Known | None) -> Items:
@@ -38,7 +42,9 @@ def matrix_from_array(array: Any, source: str, kind: str, known: Known | None) -
     shape = tuple(array.shape)
     if array.dtype.kind not in "biuf" or len(shape) not in (1, 2) or 0 in shape:
         raise BadInput(f"{source} must be a matrix of numbers, and is {array.dtype} with the shape {shape}.")
-    check_side(math.isqrt(math.prod(shape)), source)
+    if sparse.issparse(array) and kind == "dissimilarity" and not known and shape[0] > MOST_INCOMPLETE:
+        return neighbour_items(array, source).noting(too_large_to_complete(shape[0]))
+    check_side(math.isqrt(math.prod(shape) * (3 - len(shape))), source)
     array = in_memory(array)
     if sparse.issparse(array):
         entries, values = (
@@ -51,8 +57,28 @@ def matrix_from_array(array: Any, source: str, kind: str, known: Known | None) -
     return _items(_Matrix(source, values), kind, known)
 
 
+def neighbour_items(matrix: Any, source: str) -> Items:
+    """Row i holds the distances to item i's neighbours. It stays as it is, with any stored zeros."""
+    if not sparse.issparse(matrix) or matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise BadInput(
+            f"A neighbour graph is a sparse matrix of distances or a list of pairs, and {source} is neither. "
+            "For a whole matrix give --input dissimilarity."
+        )
+    if matrix.shape[0] != matrix.shape[1]:
+        raise BadInput(f"A neighbour graph is square, and {source} is {matrix.shape[0]} x {matrix.shape[1]}.")
+    return Items("neighbours", sparse.csr_array(matrix, dtype=np.float64), row_ids(matrix.shape[0]))
+
+
+def too_large_to_complete(count: int) -> Note:
+    sentence = (
+        f"The known pairs were taken as a neighbour graph, since unknown ones are estimated for at most "
+        f"{MOST_INCOMPLETE} items, and there are {count}."
+    )
+    return Note("as-neighbours", sentence)
+
+
 def matrix_from_table(table: Table, reading: Reading, kind: str, known: Known | None) -> Items:
-    aside = [*dropped(table, reading), *([table.require(reading.label)] if reading.label else [])]
+    aside = set_aside(table, reading)
     numbers = {at: table.numbers(at) for at in range(len(table.names)) if at not in aside}
     texts = [at for at, found in numbers.items() if found.text.any() and not found.is_numeric]
     key = 0 if table.has_index else texts[0] if texts else None
@@ -72,7 +98,9 @@ def matrix_from_table(table: Table, reading: Reading, kind: str, known: Known | 
             raise BadInput(f"{table.source} has no row for some items, so its columns cannot describe them.")
         found = described(table, reading, kind, key, others)
         items = replace(items, labels=found.labels, columns=found.columns)
-        return items.noting(f"Not part of the matrix: {listed([table.titles[at] for at in others])}.")
+        return items.noting(
+            naming("columns-kept", "Not part of the matrix", [table.titles[at] for at in others])
+        )
     return items
 
 
@@ -108,8 +136,9 @@ def check_side(count: int, source: str) -> None:
     if count > MOST_ITEMS:
         raise BadInput(
             f"{source} is a matrix of {count:,} items, and the limit is {MOST_ITEMS:,}. "
-            "Give the items' features, or the near pairs with --input graph --edges lengths."
+            "Give the items' features, or the near pairs with --input neighbours or --input graph."
         )
+    check_memory(8 * count**2, source, "give the items' features, or the near pairs with --input neighbours")
 
 
 def spelling(name: str) -> str:
@@ -140,14 +169,16 @@ def _squared(matrix: _Matrix, kind: str) -> _Matrix:
     values, names, notes = matrix.values, matrix.rows or matrix.columns, list(matrix.notes)
     if 1 in values.shape:
         values, names = _from_condensed(values.ravel(), matrix.source), None
-        notes.append("The values were read as the pairs 1-2, 1-3, ..., 2-3, ..., as pdist orders them.")
+        sentence = "The values were read as the pairs 1-2, 1-3, ..., 2-3, ..., as pdist orders them."
+        notes.append(Note("condensed", sentence))
     elif values.shape[0] != values.shape[1] or _is_triangle(values):
         found = ~np.isnan(values)
         core = values[np.ix_(found.any(axis=1), found.any(axis=0))]
         if len(core) == core.shape[1] and _is_triangle(core) and len(core) >= max(values.shape) - 1:
             whole = len(core) == max(values.shape) and _has_diagonal(core, kind)
             values = core if whole else _with_diagonal(core)
-            notes.append(f"The matrix is a triangle {'with' if whole else 'without'} its diagonal.")
+            sentence = f"The matrix is a triangle {'with' if whole else 'without'} its diagonal."
+            notes.append(Note("triangle", sentence, diagonal=bool(whole)))
     if values.shape[0] != values.shape[1]:
         raise BadInput(
             f"{matrix.source} must be a square matrix or a triangle, and has {values.shape[0]} rows and "
@@ -180,8 +211,9 @@ def _by_names(matrix: _Matrix) -> _Matrix | None:
         return None
     differing = [(row, column) for row, column in zip(rows, columns, strict=False) if row != column]
     if len(rows) == len(columns) and not any(row in shared or column in shared for row, column in differing):
-        pairs = listed([f"{row!r} and {column!r}" for row, column in differing], 3)
-        warning = f"Some rows and columns have different names, and were matched by order: {pairs}."
+        pairs = [f"{row!r} and {column!r}" for row, column in differing]
+        start = "Some rows and columns have different names, and were matched by order"
+        warning = naming("names-differ", start, pairs, 3)
         return replace(matrix, warnings=(*matrix.warnings, warning))
     raise BadInput(
         f"The {len(rows)} rows and {len(columns)} columns of {matrix.source} must name the same items, each "

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers.items import TEXT, listed
+from nearfar.notes import Note
+from nearfar.storage.readers.items import TEXT
 from nearfar.storage.readers.tables.cells import Grid
 from nearfar.storage.readers.tables.numbers import (
     decimal_mark,
@@ -28,7 +29,7 @@ def matrix_table(
         raise BadInput(f"{source} has no numbers. A matrix has a row and a column for each item.")
     counts = (grid.cells != "").sum(axis=1)
     ragged = not known and abs(counts[len(counts) // 4] - counts[3 * len(counts) // 4]) >= len(counts) / 4
-    grid = _triangle_lines(grid) if ragged else without_margins(grid)[0]
+    grid = _triangle_lines(grid) if ragged else without_margins(grid)
     used = np.flatnonzero((grid.cells != "").any(axis=0))
     grid = replace(grid, cells=grid.cells[:, used[0] : used[-1] + 1])
     grid = grid if ragged else _names_first(grid)
@@ -39,7 +40,7 @@ def matrix_table(
     if not len(body.cells):
         raise BadInput(f"{source} has a header and no rows.")
     kept = np.isin(whole.lines, body.lines if top is None else [grid.lines[top], *body.lines])
-    notes = [] if kept.all() else [f"Skipped as a title or a remark: line {listed(whole.lines[~kept])}."]
+    notes = whole.keeping(kept).notes
     named = _has_row_names(body.cells, head, ragged, known)
     names = _column_names(head, body.cells, named)
     cells = np.pad(body.cells, ((0, 0), (0, max(len(names) - body.cells.shape[1], 0))), constant_values="")
@@ -53,7 +54,7 @@ def matrix_table(
 
 def _without_comments(grid: Grid) -> Grid:
     remarks = np.strings.startswith(grid.cells[:, 0], "# ") & ((grid.cells != "").sum(axis=1) == 1)
-    # PHYLIP gives the number of items first.
+    # A first line may give the number of items, as PHYLIP's does.
     first = [cell for cell in grid.cells[0].tolist() if cell]
     remarks[0] |= first == [str(len(remarks) - 1)] and is_word(grid.cells[-1, 0])
     return grid.take(~remarks) if remarks.any() and not remarks.all() else grid
@@ -193,11 +194,12 @@ def _without_totals(table: Table) -> Table:
     row, column = bool(TOTALS.fullmatch(side[-1])), bool(TOTALS.fullmatch(last))
     if not row and not column:
         return table
+    name = side[-1] if row else last
     rows, columns = slice(table.length - row), slice(len(table.names) - column)
     return replace(
         table,
         names=table.names[columns],
         columns=[values[rows] for values in table.columns[columns]],
         lines=None if table.lines is None else table.lines[rows],
-        warnings=(f"{side[-1] if row else last!r} was taken for a summary and skipped.",),
+        warnings=(Note("summary-skipped", f"{name!r} was taken for a summary and skipped.", name=name),),
     )

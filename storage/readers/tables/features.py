@@ -5,10 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nearfar.errors import BadInput
-from nearfar.storage.readers.items import Items, distinct, listed, row_ids
+from nearfar.notes import Note
+from nearfar.storage.readers.items import Items, distinct, listed, naming, row_ids
 from nearfar.storage.readers.tables.numbers import Numbers, has_fractions
 from nearfar.storage.readers.tables.table import ID_NAMES, LABEL_NAMES, Table
+from nearfar.storage.readers.tables.vectors import is_vector, read_vectors
 from nearfar.storage.reading import Reading
+
+COLOURED_UP_TO = 8  # the length of a vector whose places are kept for colouring
+LABELS_CHOSEN = "labels-chosen"
 
 
 @dataclass(frozen=True)
@@ -20,8 +25,46 @@ class Known:
 
 
 def dropped(table: Table, reading: Reading) -> list[int]:
-    words = [[word] if table.find(word) is not None else word.split(",") for word in reading.drop]
-    return [table.require(word) for group in words for word in group]
+    words = [[w] if table.find(w) is not None or table.vector(w) else w.split(",") for w in reading.drop]
+    return [at for group in words for word in group for at in table.vector(word) or [table.require(word)]]
+
+
+def set_aside(table: Table, reading: Reading) -> list[int]:
+    """The columns that `--drop` and `--label` name."""
+    return [*dropped(table, reading), *([table.require(reading.label)] if reading.label else [])]
+
+
+def labels_chosen(name: str) -> Note:
+    return Note(LABELS_CHOSEN, f"The labels are {name!r}; --label chooses others.", name=name)
+
+
+def ids_chosen(name: str) -> Note:
+    return Note("ids-chosen", f"The ids are {name!r}.", name=name)
+
+
+def with_vectors_read(table: Table, wanted: str | None) -> Table:
+    """Each column of vectors in text becomes a column for each place. The one that is wanted must."""
+    asked = table.find(wanted) if wanted else None
+    for at, cells in reversed(list(enumerate(table.columns))):
+        if cells.dtype.kind != "T" or not (at == asked or any(map(is_vector, cells[:20].tolist()))):
+            continue
+        try:
+            vectors = read_vectors(cells)
+        except ValueError as error:
+            fault = f"{table.where(error.args[0], at)}, {error.args[1]}."
+            if at == asked:
+                raise BadInput(fault) from None
+            note = Note("not-vectors", f"{fault} The column is no feature.", name=table.titles[at])
+            table = replace(table, warnings=(*table.warnings, note))
+            continue
+        names = [f"{table.titles[at]}[{place}]" for place in range(vectors.shape[1])]
+        table = replace(
+            table,
+            names=[*table.names[:at], *names, *table.names[at + 1 :]],
+            columns=[*table.columns[:at], *vectors.T, *table.columns[at + 1 :]],
+            categories=frozenset(c if c < at else c + len(names) - 1 for c in table.categories - {at}),
+        )
+    return table
 
 
 def id_column(table: Table, candidates: list[int]) -> int | None:
@@ -40,16 +83,17 @@ def described(table: Table, reading: Reading, kind: str, ids: int | None, others
     """Items without rows yet. `others` are the columns for colouring, among which may be the labels."""
     titles, notes = table.titles, list(table.notes)
     label = table.require(reading.label) if reading.label else None
-    columns = {at: table.colouring(at) for at in others if at not in (ids, label)}
+    long = {at for places in table.vectors.values() if len(places) > COLOURED_UP_TO for at in places}
+    columns = {at: table.colouring(at) for at in others if at not in (ids, label) and at not in long}
     if label is None:
         classes = [at for at, values in columns.items() if values.dtype.kind == "T" and _repeats(values)]
         classes = [at for at in columns if titles[at].lower() in LABEL_NAMES] or classes
         if len(classes) == 1:
             label = classes[0]
             del columns[label]
-            notes.append(f"The labels are {titles[label]!r}; --label chooses others.")
+            notes.append(labels_chosen(titles[label]))
     if ids is not None:
-        notes.append(f"The ids are {titles[ids]!r}.")
+        notes.append(ids_chosen(titles[ids]))
     items = Items(
         kind,
         None,
@@ -62,14 +106,18 @@ def described(table: Table, reading: Reading, kind: str, ids: int | None, others
 
 
 def feature_items(table: Table, reading: Reading, known: Known | None) -> Items:
-    titles = table.titles
-    aside = {*dropped(table, reading), *([table.require(reading.label)] if reading.label else [])}
+    """The features are the vectors that `--variable` names, or else all columns of numbers."""
+    titles, aside, chosen = table.titles, set(set_aside(table, reading)), table.vector(reading.variable)
     numbers = {at: table.numbers(at) for at in range(len(titles))}
     texts = [at for at, found in numbers.items() if found.text.any() and not found.is_numeric]
     ids = id_column(table, texts)
     features = [at for at, found in numbers.items() if found.is_numeric and at not in aside and at != ids]
+    if chosen:
+        features = [at for at in chosen if at not in aside]
     if known:
         features = _matching(table, features, known.names)
+        if unusable := [titles[at] for at in features if at in aside]:
+            raise BadInput(f"The map was made from {listed(unusable)}, so --drop and --label cannot name it.")
     if not features:
         raise BadInput(
             f"{table.source} has no column of numbers; its columns are {listed(titles)}. "
@@ -85,16 +133,44 @@ def feature_items(table: Table, reading: Reading, known: Known | None) -> Items:
     rows = np.stack([numbers[at].values for at in features], axis=1)
     items = replace(items, feature_names=[titles[at] for at in features])
     items = _with_rows(items, rows, table, features, reading.missing, known)
-    items = items.noting(f"The features ({len(features)}) are {listed(items.feature_names or [], 20)}.")
+    shown = _by_vector(table, features)
+    sentence = f"The features ({len(features)}) are {listed(shown, 20)}."
+    items = items.noting(Note("features-chosen", sentence, names=shown[:20], count=len(features)))
     if items.columns:
-        items = items.noting(f"Kept for colouring only: {listed(list(items.columns))}.")
+        items = items.noting(naming("columns-kept", "Kept for colouring only", list(items.columns)))
     if blank := [titles[at] for at in empty if table.names[at] and at not in features]:
-        items = items.warning(f"Left out for being empty: {listed(blank)}.")
+        items = items.warning(naming("columns-empty", "Left out for being empty", blank))
+    if not known and not chosen:
+        items = items.warning(*_beside_vectors(table, shown))
     used = set(features)
     doubts = (_doubt(table, at, numbers[at], at in used, items.labels is None) for at in numbers)
     return items.warning(
-        *(doubt for at, doubt in enumerate(doubts) if doubt and at not in aside and at != ids)
+        *(doubt for at, doubt in enumerate(doubts) if doubt and at not in aside and at != ids and not chosen)
     )
+
+
+def _by_vector(table: Table, features: list[int]) -> list[str]:
+    """The features' names, with one name for all the places of a vector."""
+    used = set(features)
+    whole = {at: name for name, places in table.vectors.items() if used.issuperset(places) for at in places}
+    return list(dict.fromkeys(whole.get(at, table.titles[at]) for at in features))
+
+
+def _beside_vectors(table: Table, features: list[str]) -> list[Note]:
+    """The numbers beside an embedding usually describe the items, and on a far larger scale."""
+    vector = next((name for name in features if name in table.vectors), None)
+    if vector is None or len(features) == 1:
+        return []
+    others = listed([name for name in features if name != vector], 5)
+    sentence = (
+        f"Beside the vectors of {vector!r}, the features include {others}, which may outweigh them. "
+        f"To map the vectors alone: --variable {_quoted(vector)}"
+    )
+    return [Note("beside-vectors", sentence, name=vector)]
+
+
+def _quoted(name: str) -> str:
+    return f'"{name}"' if " " in name else name
 
 
 def _repeats(values: np.ndarray) -> bool:
@@ -136,23 +212,24 @@ def _with_rows(
     if missing == "drop":
         lost = gaps.any(axis=1)
         names = items.ids[lost] if table.lines is None else [f"line {line}" for line in table.lines[lost]]
-        warning = f"Rows with missing values were left out ({lost.sum()}): {listed(names)}."
+        warning = naming("rows-dropped", f"Rows with missing values were left out ({lost.sum()})", names)
         return replace(items, skipped=lost).warning(warning)
     np.copyto(rows, medians, where=gaps)
     names = np.array(items.feature_names)[gaps.any(axis=0)]
-    return items.warning(f"Missing values ({gaps.sum()}) were filled with the median, in {listed(names)}.")
+    sentence = f"Missing values ({gaps.sum()}) were filled with the median, in {listed(names)}."
+    return items.warning(Note("values-imputed", sentence, count=int(gaps.sum()), names=names[:12].tolist()))
 
 
-def _doubt(table: Table, at: int, found: Numbers, is_feature: bool, unlabelled: bool) -> str | None:
+def _doubt(table: Table, at: int, found: Numbers, is_feature: bool, unlabelled: bool) -> Note | None:
     """Why a column may have been given the wrong part."""
     name = table.names[at]
-    title, flag = (repr(name), f'"{name}"' if " " in name else name) if name else (at + 1, at + 1)
+    title, flag = (repr(name), _quoted(name)) if name else (at + 1, at + 1)
     values = found.values[np.isfinite(found.values)]
     if not is_feature:
         if found.text.any() and len(values) > max(2, table.length / 10):
-            return (
-                f"Column {title} is not a feature: beside numbers it holds {table.text(at)[found.text][0]!r}."
-            )
+            cell = table.text(at)[found.text][0]
+            sentence = f"Column {title} is not a feature: beside numbers it holds {cell!r}."
+            return Note("column-mixed", sentence, name=table.titles[at], cell=cell)
         return None
     if len(values) < 4 or (values != np.round(values)).any():
         return None
@@ -160,8 +237,12 @@ def _doubt(table: Table, at: int, found: Numbers, is_feature: bool, unlabelled: 
     if kinds == len(values) and (
         np.ptp(values) == kinds - 1 or ((steps > 0).all() and np.median(steps) == 1)
     ):
-        return f"Column {title} looks like a row number, but is a feature. To leave it out: --drop {flag}"
+        sentence = f"Column {title} looks like a row number, but is a feature. To leave it out: --drop {flag}"
+        return Note("column-like-ids", sentence, name=table.titles[at])
     in_runs = at in (0, len(table.names) - 1) and 1 < kinds == np.count_nonzero(steps) + 1 <= len(values) / 5
     if name.lower() in LABEL_NAMES or (unlabelled and in_runs):
-        return f"Column {title} looks like a class, but is a feature. To make it the labels: --label {flag}"
+        sentence = (
+            f"Column {title} looks like a class, but is a feature. To make it the labels: --label {flag}"
+        )
+        return Note("column-like-labels", sentence, name=table.titles[at])
     return None

@@ -2,14 +2,15 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from nearfar.errors import BadInput, unknown
-from nearfar.storage.readers.items import TEXT, as_text, distinct, listed
-from nearfar.storage.readers.locations import File
-from nearfar.storage.readers.tables.cells import Grid, check_width, read_grid
+from nearfar.notes import Note
+from nearfar.storage.readers.items import TEXT, as_text, distinct, each, naming
+from nearfar.storage.readers.tables.cells import Grid
+from nearfar.storage.readers.tables.dates import read_dates
 from nearfar.storage.readers.tables.numbers import (
     Numbers,
     decimal_mark,
@@ -24,10 +25,9 @@ LABEL_NAMES = ("label", "labels", "class", "classes", "target", "category", "gro
 HEADER_WORDS = {*ID_NAMES, *LABEL_NAMES, "source", "from", "src", "node1", "sample", "text", "path", "file"}
 TOTALS = re.compile(r"((grand|sub) ?)?(totals?|sum|mean|average|summe|gesamt):?", re.IGNORECASE)
 WHOLE = re.compile(r"(-?\d{1,15}(\.0+|\.\d+[eE]\+0\d)?)?", re.ASCII)
+INTEGER = re.compile(r"[-+]?\d+", re.ASCII)
 RULE = re.compile(r"[-\u2013\u2014=:_]*")  # under a header; also stands for no unit
 AMBIGUOUS = "where the mark may be decimal or group thousands. Give --decimal point or --decimal comma."
-PARQUET = (".parquet", ".pq")
-TYPED_TABLES = (*PARQUET, ".feather", ".arrow", ".jsonl", ".ndjson")
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Table:
     columns: list[np.ndarray]  # of text, or of numbers where the format has types
     lines: np.ndarray | None = None
     mark: str | None = "point"
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+    warnings: tuple[Note, ...] = ()
     files: np.ndarray | None = None  # each row's, where the table is in parts
     categories: frozenset[int] = frozenset()  # the columns that are text by their type, whatever they spell
 
@@ -46,11 +46,25 @@ class Table:
     def length(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
-    @property
+    @cached_property
     def titles(self) -> list[str]:
         """A distinct name for every column."""
         names = [name or f"column {at + 1}" for at, name in enumerate(self.names)]
         return distinct(np.array(names, TEXT)).tolist()
+
+    @cached_property
+    def vectors(self) -> dict[str, list[int]]:
+        """The columns NAME[0], NAME[1], ... that a column of vectors became, by NAME."""
+        found: dict[str, list[int]] = {}
+        for at, name in enumerate(self.names):
+            if match := re.fullmatch(r"(.+)\[\d+\]", name):
+                found.setdefault(match[1], []).append(at)
+        return found
+
+    def vector(self, wanted: str | None) -> list[int]:
+        """The columns of the vectors of this name, in any letter case. Empty if there are none."""
+        lower = {name.lower(): places for name, places in self.vectors.items()}
+        return self.vectors.get(wanted or "") or lower.get((wanted or "").lower(), [])
 
     @property
     def has_index(self) -> bool:
@@ -96,7 +110,8 @@ class Table:
             return Numbers(np.full(len(values), np.nan), values != "", np.zeros(len(values), bool))
         if values.dtype.kind == "T":
             return read_numbers(values, self.mark)
-        return Numbers(values.astype(np.float64), *np.zeros((2, len(values)), bool))
+        none = np.broadcast_to(False, len(values))
+        return Numbers(values.astype(np.float64, copy=False), none, none)
 
     def checked(self, column: int, found: Numbers, advice: str = "") -> np.ndarray:
         """The column's numbers, unless a cell holds text or could be read in two ways."""
@@ -109,81 +124,22 @@ class Table:
         return found.values
 
     def colouring(self, column: int) -> np.ndarray:
-        """Numbers, if that is all the column holds; otherwise text."""
-        found = self.numbers(column)
-        plain = found.is_numeric and not found.text.any() and not found.ambiguous.any()
-        return found.values if plain else self.text(column)
-
-
-def read_table(
-    file: File, header: str = "auto", decimal: str = "auto", sheet: str | None = None, usual: bool = True
-) -> Table:
-    """`usual`: whether to expect a header where the cells cannot tell."""
-    if file.suffix in TYPED_TABLES:
-        with file.seekable() as stream:
-            return frame_table(_arrow_table(stream, file).to_pandas(), file.name)
-    return grid_table(read_grid(file, sheet), file.name, header, decimal, usual)
-
-
-def _arrow_table(stream: Any, file: File) -> Any:
-    if file.suffix in PARQUET:
-        import pyarrow.parquet
-
-        parquet = pyarrow.parquet.ParquetFile(stream)
-        check_width(len(parquet.schema_arrow), file.name)
-        file.check_expansion(parquet.metadata.num_rows * parquet.metadata.num_columns)
-        return parquet.read()
-    import pyarrow.ipc
-    import pyarrow.json
-
-    if file.suffix in (".jsonl", ".ndjson"):
-        return pyarrow.json.read_json(stream, pyarrow.json.ReadOptions(block_size=2**24))
-    is_file = file.head(6) == b"ARROW1"
-    return (pyarrow.ipc.open_file if is_file else pyarrow.ipc.open_stream)(stream).read_all()
-
-
-def frame_table(frame: Any, source: str) -> Table:
-    """From a pandas data frame. A column of equally long vectors becomes as many columns."""
-    import pandas as pd
-
-    check_width(len(frame.columns), source)
-    names: list[str] = []
-    columns, categories = [], set()
-    if frame.index.name or not frame.index.equals(pd.RangeIndex(len(frame))):
-        names, columns = [""], [as_text(frame.index.to_flat_index().to_numpy(object))]
-    for name, values in frame.infer_objects().items():
-        found = _frame_columns(str(name), values)
-        categories |= {len(names)} if isinstance(values.dtype, pd.CategoricalDtype) else set()
-        names += found
-        columns += found.values()
-    if not columns or not len(frame):
-        raise BadInput(f"{source} is empty.")
-    if names[0] == "Unnamed: 0":  # an index that pandas wrote and read again
-        names[0] = ""
-    return Table(source, names, columns, categories=frozenset(categories))
-
-
-def _frame_columns(name: str, values: Any) -> dict[str, np.ndarray]:
-    if values.dtype.kind in "biuf":
-        dtype = np.float64 if values.hasnans else getattr(values.dtype, "numpy_dtype", None)
-        return {name: values.to_numpy(dtype, **({"na_value": np.nan} if values.hasnans else {}))}
-    present = values.dropna()
-    first = present.iloc[0] if len(present) else None
-    if (
-        not isinstance(first, np.ndarray | list)
-        or np.asarray(first).dtype.kind not in "iuf"
-        or not len(first)
-    ):
-        return {name: as_text(values.astype(object).where(values.notna(), "").to_numpy())}
-    if len(set(map(len, present))) > 1:
-        return {name: as_text(values.map(str).to_numpy())}
-    vectors = np.full((len(values), np.size(first)), np.nan)
-    vectors[values.notna().to_numpy()] = np.stack(present.tolist()).reshape(len(present), -1)
-    return {f"{name}[{at}]": part for at, part in enumerate(vectors.T)}
+        """In the column's own type. Text becomes numbers or dates, if that is all it holds."""
+        cells, found = self.columns[column], self.numbers(column)
+        if column in self.categories or not (found.is_numeric or found.text.any()):
+            return self.text(column)
+        if cells.dtype.kind != "T":
+            return cells.astype(cells.dtype.newbyteorder("="))
+        if found.text.any() or found.ambiguous.any():
+            return self.text(column) if (dates := read_dates(cells)) is None else dates
+        if not all(map(INTEGER.fullmatch, each(cells))):
+            return found.values
+        return cells.astype(np.int64) if np.abs(found.values).max() < 2**63 else cells
 
 
 def grid_table(grid: Grid, source: str, header: str, decimal: str, usual: bool = True) -> Table:
-    grid, notes = without_margins(grid)
+    grid = without_margins(grid)
+    notes = grid.notes
     top = _header_rows(grid.cells[:60, :200], usual) if header == "auto" else int(header == "yes")
     head, body = grid.take(slice(top)), grid.take(slice(top, None))
     if not len(body.cells):
@@ -202,20 +158,21 @@ def grid_table(grid: Grid, source: str, header: str, decimal: str, usual: bool =
                 f"{head.lengths[chosen]}. A value that holds the separator must be in quotes."
             )
         if header == "auto" and 2 * sum(map(is_number, names)) > len(names):
-            notes.append(
-                "The numbers in the first row were taken for the columns' names. If not: --header no"
-            )
+            sentence = "The numbers in the first row were taken for the columns' names. If not: --header no"
+            notes.append(Note("numbers-as-header", sentence))
         if top > 1:
-            notes.append(
-                f"Line {head.lines[chosen]} names the columns; the other lines of headings were skipped."
-            )
+            line, other = int(head.lines[chosen]), int(head.lines[1 - chosen])
+            sentence = f"Line {line} names the columns; line {other}, of more headings, was skipped."
+            notes.append(Note("headings-skipped", sentence, header=line, skipped=other))
         repeats = np.flatnonzero(body.cells[:, 0] == head.cells[chosen, 0])
         if len(repeats := repeats[(body.cells[repeats] == head.cells[chosen]).all(axis=1)]):
-            notes.append(f"Repeats of the header were skipped: line {listed(body.lines[repeats])}.")
+            lines = [f"line {line}" for line in body.lines[repeats]]
+            notes.append(naming("header-repeated", "Repeats of the header were skipped", lines))
             body = body.take(np.delete(np.arange(len(body.lines)), repeats))
     warnings = []
     if len(body.cells) > 1 and TOTALS.fullmatch(word := body.cells[-1, 0]) and word not in body.cells[:-1, 0]:
-        warnings.append(f"The last row, {word!r}, was taken for a summary and skipped.")
+        sentence = f"The last row, {word!r} in line {body.lines[-1]}, was taken for a summary and skipped."
+        warnings.append(Note("summary-skipped", sentence, name=word, line=int(body.lines[-1])))
         body = body.take(slice(-1))
     used = np.flatnonzero((body.cells != "").any(axis=0) | (np.array(names, TEXT) != ""))
     columns = range(used[0], used[-1] + 1)
@@ -226,7 +183,7 @@ def grid_table(grid: Grid, source: str, header: str, decimal: str, usual: bool =
     return replace(table, notes=tuple(notes), warnings=tuple(warnings))
 
 
-def without_margins(grid: Grid) -> tuple[Grid, list[str]]:
+def without_margins(grid: Grid) -> Grid:
     """Without the titles above a table, the remarks below it and the comments within."""
     filled = grid.cells != ""
     counts, first = filled.sum(axis=1), grid.cells[np.arange(len(filled)), filled.argmax(axis=1)]
@@ -243,9 +200,7 @@ def without_margins(grid: Grid) -> tuple[Grid, list[str]]:
         stop -= 1
     keep = ~((counts < usual) & np.strings.startswith(first, "# ") & (counts == 1))
     keep[:start] = keep[stop:] = False
-    if keep.all():
-        return grid, []
-    return grid.take(keep), [f"Skipped as a title or a remark: line {listed(grid.lines[~keep])}."]
+    return grid if keep.all() else grid.keeping(keep)
 
 
 def _header_rows(cells: np.ndarray, usual: bool) -> int:

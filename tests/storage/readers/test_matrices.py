@@ -188,3 +188,22 @@ def test_the_published_matrices_are_read_and_recognised(data):
 def test_a_symmetric_array_given_as_features_gets_the_flag():
     assert "--input dissimilarity" in said(read(distances(9)))
     assert not read(np.random.default_rng(0).random((9, 9))).warnings
+
+
+def test_a_large_matrix_with_unknown_pairs_stays_sparse_as_a_neighbour_graph(tmp_path):
+    count = 60_000
+    starts, lengths = np.arange(count), np.arange(count) % 7.0
+    matrix = sparse.csr_array((lengths, (starts, (starts + 1) % count)))
+    pairs = pd.DataFrame({"from": starts[:5001], "to": (starts[:5001] + 1) % 5001, "km": lengths[:5001]})
+    for source, kind, items in (
+        (matrix, "dissimilarity", count),
+        (matrix[:9, :9], "neighbours", 8),
+        (pairs, "dissimilarity", 5001),
+        (pairs[:9], "neighbours", 9),
+    ):
+        found = read(source, input=kind)
+        assert (found.kind, found.rows.data.tolist()) == ("neighbours", lengths[:items].tolist())
+    with pytest.raises(BadInput, match="60,000 items, and the limit is 50,000"):
+        read(matrix, input="similarity")
+    with pytest.raises(BadInput, match="A neighbour graph is a sparse matrix"):
+        read(distances(9), input="neighbours")

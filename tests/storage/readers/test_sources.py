@@ -1,8 +1,8 @@
 import functools
-import os
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import cloudpickle
 import dask.array
 import h5py
 import numpy as np
@@ -10,11 +10,13 @@ import pandas as pd
 import pytest
 import zarr
 from banks import bank_of, space_of, store_in
-from commands import s3_environment
 from scipy import io
 from sources import read, saved
 
+from nearfar.dr_tasks.executor import Threads
 from nearfar.errors import BadInput
+from nearfar.storage.ingest.source import Request, ingest
+from nearfar.storage.reading import Reading
 
 X = np.random.default_rng(0).normal(size=(30, 4))
 
@@ -60,29 +62,40 @@ def test_a_sample_of_a_matrix_or_a_graph_keeps_its_pairs(tmp_path):
     assert space_of(store, edges, input="graph", limit=6).items == 6
 
 
-def test_sources_are_read_from_s3(folder, tmp_path, monkeypatch):
-    import s3fs
-    from moto.server import ThreadedMotoServer
+def test_dask_and_zarr_arrays_are_read_by_the_workers(folder, tmp_path):
+    sent = []
 
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    try:
-        environment = s3_environment(f"http://127.0.0.1:{server.get_host_and_port()[1]}")
-        for name in os.environ.keys() - environment.keys():
-            monkeypatch.delenv(name)
-        for name, value in environment.items():
-            monkeypatch.setenv(name, value)
-        s3fs.S3FileSystem.clear_instance_cache()
-        s3 = s3fs.S3FileSystem()
-        s3.mkdir("sources")
-        s3.put(f"{folder}/", "sources", recursive=True)
-        for name in ("a.npz", "a.h5", "a.zarr/", "*.npy"):
-            np.testing.assert_array_equal(bank_of(store_in(tmp_path), f"s3://sources/{name}").rows[:], X)
-        with pytest.raises(BadInput, match="nothing to read"):
-            read("s3://sources/absent")
-    finally:
-        s3fs.S3FileSystem.clear_instance_cache()
-        server.stop()
+    def on_workers(function, blocks, *shared):
+        sent.append(function)
+        return (function(*cloudpickle.loads(cloudpickle.dumps((block, *shared)))) for block in blocks)
+
+    with h5py.File(folder / "a.h5") as file:
+        for data, travels in (
+            (dask.array.from_array(X, 7) * 1, True),
+            (zarr.open_array(folder / "a.zarr"), True),
+            (dask.array.from_array(file["group/x"], 7), False),
+            (zarr.array(X), False),
+        ):
+            sent.clear()
+            request = Request(Reading(path="array", sample=11), data=data)
+            bank = ingest(request, store_in(tmp_path), Threads(1).map, on_workers)[0]
+            np.testing.assert_array_equal(bank.rows[:], X[bank.ids.astype(int)])
+            assert bool(sent) == travels
+
+
+def test_given_ids_name_the_items_of_data_in_memory(tmp_path):
+    def bank(ids):
+        request = Request(Reading(path="array", limit=3), data=X, ids=ids)
+        return ingest(request, store_in(tmp_path), Threads(1).map, Threads(1).map)[0]
+
+    assert bank(range(100, 130)).ids.tolist() == ["100", "101", "102"]
+    for ids, message in (
+        (["a"] * 29, "30 items"),
+        (["a"] * 30, "'a' stands 30 times"),
+        ([None] * 30, "empty"),
+    ):
+        with pytest.raises(BadInput, match=message):
+            bank(ids)
 
 
 def test_sources_are_read_from_the_web(folder, tmp_path, monkeypatch):

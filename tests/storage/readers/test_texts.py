@@ -70,7 +70,7 @@ def test_subfolders_are_labels_and_documents_without_words_are_skipped(tmp_path)
     kept = items.take(np.flatnonzero(~items.skipped))
     assert kept.ids.tolist() == ["pets/2.txt", "pets/10", "web/a.html"]
     assert (kept.labels.tolist(), items.feature_names) == (["pets", "pets", "web"], ["cat", "dog", "fish"])
-    assert all(name in said(items) for name in ("pets/3.md", "pets/photo.jpg", "web/bytes.txt is neither"))
+    assert all(name in said(items) for name in ("pets/3.md", "pets/photo.jpg", "skipped (1): web/bytes.txt"))
     with pytest.raises(BadInput, match=r"bytes\.txt"):
         read(tmp_path, input="text", strict=True)
     with pytest.raises(BadInput, match=r"no word \(1\): 1"):

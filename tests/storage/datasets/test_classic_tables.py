@@ -1,3 +1,4 @@
+import hashlib
 import shutil
 import threading
 from dataclasses import replace
@@ -7,9 +8,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pandas as pd
 import pytest
+from sources import read
 
 from nearfar.storage.datasets.classic_tables import SPECIES
-from nearfar.storage.datasets.named import NAMED, fetch
+from nearfar.storage.datasets.named import NAMED, NamedSet, fetch
 
 
 @pytest.fixture(autouse=True)
@@ -34,11 +36,13 @@ def served(data, tmp_path, monkeypatch):
     [("thyroid", "new-thyroid.data", slice(1, 6), 3), ("glass", "glass.data", slice(1, 10), 6)],
 )
 def test_a_table_holds_its_files_features_without_id_or_class(data, name, file, features, classes):
-    table = pd.read_csv(fetch(NAMED[name])[0])
-    np.testing.assert_allclose(
-        table.iloc[:, :-1], np.loadtxt(data / "tables" / file, delimiter=",")[:, features]
-    )
-    assert table["class"].nunique() == classes
+    items = read(name)
+    np.testing.assert_allclose(items.rows, np.loadtxt(data / "tables" / file, delimiter=",")[:, features])
+    assert len(set(items.labels)) == classes
+
+
+def test_glass_has_the_ids_of_its_file(data):
+    assert read("glass").ids.tolist() == [str(number) for number in range(1, 215)]
 
 
 def test_the_two_fish_without_a_usable_weight_have_none(data):
@@ -65,3 +69,16 @@ def test_a_download_with_one_wrong_value_is_discarded(data, served, tmp_path):
     shutil.copy(served[0] / "glass.data", tmp_path / "data/tables")
     with pytest.raises(ValueError, match="does not hold the expected values"):
         fetch(glass)
+
+
+def test_a_file_is_downloaded_once_and_only_kept_if_it_matches_its_checksum(served, tmp_path):
+    (served[0] / "a.bin").write_bytes(b"numbers")
+    with pytest.raises(ValueError, match="does not match its checksum"):
+        fetch(NamedSet(served[1], "set", {"a.bin": "0" * 64}))
+    assert list((tmp_path / "data/set").iterdir()) == []
+    with pytest.raises(ValueError, match=r"Cannot download .*404.*Save it yourself"):
+        fetch(NamedSet(served[1], "set", {"absent.bin": "0" * 64}))
+    named = NamedSet(served[1], "set", {"a.bin": hashlib.sha256(b"numbers").hexdigest()})
+    assert fetch(named)[0].read_bytes() == b"numbers"
+    (served[0] / "a.bin").unlink()
+    assert fetch(named)[0].read_bytes() == b"numbers"
