@@ -28,8 +28,8 @@ class Cells:
 
     @cached_property
     def _grouped(self) -> Grouped:
-        offsets = self.centres - np.repeat(self.districts, np.diff(self.starts), axis=0)
-        return Grouped(self.districts, self.starts, offsets)
+        homes = np.repeat(np.arange(len(self.districts)), np.diff(self.starts))
+        return Grouped.of(self.districts, homes, self.centres - self.districts[homes])
 
     def probes(self, points: np.ndarray, count: int) -> np.ndarray:
         """Each point's nearest cells, nearest first; then -1, if its nearest districts have too few."""
@@ -39,7 +39,7 @@ class Cells:
         for panel in row_blocks(len(points), min(PANEL_PROBES // count, 2**14)):
             near = np.argsort(_farness(points[panel], self.districts), axis=1)[:, :asked]
             out.append(
-                self._grouped.shortlists(points[panel], np.full(len(near), asked), near.ravel(), count)
+                self._grouped.shortlists(points[panel], np.full(len(near), asked), near.ravel(), count)[0]
             )
         return np.concatenate(out)
 

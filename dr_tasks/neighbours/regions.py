@@ -122,20 +122,15 @@ class _Products:
     def __init__(self, search: Search, region: int, residents: Arrays) -> None:
         self.search, self.rows, self.items = search, residents["rows"], residents["items"].astype(np.int32)
         own = search.cells.region == region
-        self.number = np.cumsum(own) - 1  # of a cell within the region
-        self.order = np.argsort(residents["home"], kind="stable").astype(np.int32)
-        sizes = np.bincount(self.number[residents["home"]], minlength=own.sum())
-        offsets = residents["codes"][self.order] * residents["steps"][self.order, None]
-        self.grouped = Grouped(search.cells.centres[own], np.r_[0, np.cumsum(sizes)], offsets)
+        self.number = (np.cumsum(own) - 1).astype(np.uint16)  # of a cell within the region
+        offsets = residents["codes"] * residents["steps"][:, None]
+        self.grouped = Grouped.of(search.cells.centres[own], self.number[residents["home"]], offsets)
 
     def __call__(self, visitors: Arrays) -> tuple[np.ndarray, np.ndarray]:
         search, counts, probes = self.search, visitors["counts"], visitors["probes"]
         points = visitors["codes"] * visitors["steps"][:, None]
         points += search.cells.centres[visitors["home"]]
-        listed = self.grouped.shortlists(
-            points, counts, self.number.astype(np.uint16)[probes], search.shortlist
-        )
-        listed = np.append(self.order, np.int32(-1))[listed]
+        listed = self.grouped.shortlists(points, counts, self.number[probes], search.shortlist)[0]
         by_cell = np.argsort(probes[np.cumsum(counts) - counts], kind="stable")
         squared = squared_distances(visitors["rows"], by_cell, self.rows, listed)
         indices, squares = empty_lists(len(points), search.k)
