@@ -19,7 +19,7 @@ EMPTY = np.uint64(0x7F800000_FFFFFFFF)
 
 @dataclass(frozen=True)
 class Grouped:
-    """Points cell by cell. Each is taken from its cell's centre, so that 16 bits lose nothing that matters."""
+    """Points cell by cell. Each is taken from its cell's centre, so that 16 bits are enough."""
 
     centres: np.ndarray  # float32, (cells, width)
     starts: np.ndarray  # each cell's first tile, and the number of tiles

@@ -14,7 +14,7 @@ from nearfar.dr_tasks.spaces.distances import distances
 TARGET = 0.98
 # The share of true neighbours that must lie in probed cells. The margin is for the sample's error, and
 # for the neighbours that a short list drops.
-COVERAGE = 0.99
+COVERAGE = 0.988
 QUERIES = 400
 PANEL_ROWS = 8192
 

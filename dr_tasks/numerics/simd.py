@@ -32,7 +32,9 @@ def _splat(builder: Any, value: Any, count: int) -> Any:
 def _paired_products(builder: Any, a: Any, b: Any) -> Any:
     """Eight sums of two neighbouring products, from 16 int16 on each side. One instruction on x86."""
     products = builder.mul(*(builder.sext(side, ir.VectorType(INT, 16)) for side in (a, b)))
-    return builder.add(*(builder.shuffle_vector(products, products, EIGHT([*range(s, 16, 2)])) for s in (0, 1)))
+    return builder.add(
+        *(builder.shuffle_vector(products, products, EIGHT([*range(s, 16, 2)])) for s in (0, 1))
+    )
 
 
 def _zeros(builder: Any) -> Any:
@@ -60,7 +62,9 @@ def _tile_products(_: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_a
                 pair = _load(builder, builder.gep(start, [builder.mul(loop.index, LONG(2))]), INT)
                 repeated = builder.bitcast(_splat(builder, pair, 8), SHORTS)
                 for half, total in zip(halves, own, strict=True):
-                    builder.store(builder.add(builder.load(total), _paired_products(builder, repeated, half)), total)
+                    builder.store(
+                        builder.add(builder.load(total), _paired_products(builder, repeated, half)), total
+                    )
         for row, own in enumerate(sums):
             for half, total in enumerate(own):
                 place = builder.gep(target, [builder.add(builder.mul(out_length, LONG(row)), LONG(8 * half))])
@@ -78,10 +82,15 @@ def _lanes_below(_: Any, terms: Any, at: Any, dots: Any, dots_at: Any, factor: A
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        floats, first = ir.VectorType(ir.FloatType(), LANES), _address(context, builder, signature, args, 0, 1)
+        floats, first = (
+            ir.VectorType(ir.FloatType(), LANES),
+            _address(context, builder, signature, args, 0, 1),
+        )
         term, step = (_load(builder, builder.gep(first, [LONG(start)]), floats) for start in (0, LANES))
         dot = _load(builder, _address(context, builder, signature, args, 2, 3), ir.VectorType(INT, LANES))
-        product = builder.fmul(builder.fmul(step, builder.sitofp(dot, floats)), _splat(builder, args[4], LANES))
+        product = builder.fmul(
+            builder.fmul(step, builder.sitofp(dot, floats)), _splat(builder, args[4], LANES)
+        )
         below = builder.fcmp_ordered("<", builder.fsub(term, product), _splat(builder, args[5], LANES))
         return builder.zext(builder.bitcast(below, ir.IntType(LANES)), LONG)
 
@@ -106,7 +115,9 @@ def _squared_bytes(_: Any, a: Any, a_at: Any, b: Any, b_at: Any, b_next: Any, ru
             builder.call(prefetch, [builder.gep(coming, at), INT(0), INT(3), INT(1)])
             runs = (_load(builder, builder.gep(row, at), ir.VectorType(BYTE, 16)) for row in (first, second))
             difference = builder.sub(*(builder.zext(run, SHORTS) for run in runs))
-            builder.store(builder.add(builder.load(sums), _paired_products(builder, difference, difference)), sums)
+            builder.store(
+                builder.add(builder.load(sums), _paired_products(builder, difference, difference)), sums
+            )
         total, lanes = LONG(0), builder.load(sums)
         for lane in range(8):
             total = builder.add(total, builder.zext(builder.extract_element(lanes, INT(lane)), LONG))

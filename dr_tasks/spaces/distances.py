@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.dr_tasks.executor import row_blocks
+from nearfar.dr_tasks.numerics import integer_products
 
 BINARY_METRICS = ("jaccard", "hamming")
 METRICS = ("euclidean", "cosine", "correlation", "manhattan", *BINARY_METRICS)
@@ -63,6 +64,10 @@ def distances(rows: Any, bank: Rows, metric: str) -> np.ndarray:
         kernel: Any = _hamming if metric == "hamming" else _manhattan_pixels if pixels else _manhattan
         for panel in panels:
             kernel(a, dense(bank[panel], kind), out, panel.start)
+    elif metric == "euclidean" and pixels and integer_products.FASTER_THAN_BLAS:
+        a = dense(rows, np.uint8)
+        for panel in row_blocks(items, 4 * panels[0].stop):
+            integer_products.pixel_distances(a, dense(bank[panel], np.uint8), out, panel.start)
     elif metric == "euclidean" and pixels:
         a, a_norms = _centred_pixels(dense(rows, np.uint8))
         for panel in panels:
