@@ -13,16 +13,13 @@ from pathlib import Path
 from measuring import Row, command, program
 
 from nearfar.dr_tasks.executor import single_blas
-from nearfar.flows import steps
-from nearfar.flows.job import Job, SourceJob
+from nearfar.flows import pipeline
+from nearfar.flows.context import Context
 from nearfar.flows.planning.capacity import Capacity
-from nearfar.flows.planning.plan import make_plan
-from nearfar.flows.runtime.local_cluster import local_size
-from nearfar.flows.study.choices import wanted_maps
+from nearfar.flows.session import workers_for
+from nearfar.flows.study.checks import Asked, checked
 from nearfar.flows.study.model import InMemory, load_study
-from nearfar.flows.study.variants import Variant, variants
-from nearfar.flows.sweeps.batches import SILENT, Batch, Inline
-from nearfar.storage.core.records import new_run
+from nearfar.flows.sweeps.batches import Inline, compare
 from nearfar.storage.core.store import Store
 
 STUDY = """
@@ -55,31 +52,28 @@ def measure() -> Iterator[Row]:
         f"A study of {len(results)} fits of 200 items, the whole command",
         f"{share:.0%} orchestration: {ours.seconds:.0f} s, where a plain pool of processes reads, fits, "
         f"scores and stores the same in {plain.seconds:.0f} s. The fits alone sum to {fitting:.0f} s",
-        "under 25%",
-        share < 0.25 and int(plain.result) == len(results) == 1000,
+        "at most 20%",
+        share <= 0.2 and int(plain.result) == len(results) == 1000,
     )
 
 
 @cache
-def _variants(study: str) -> list[Variant]:
-    return variants(load_study(study))
+def _asked(study: str) -> Asked:
+    return checked(load_study(study), InMemory())
 
 
 def _compare(study: str, at: int, store: Store, capacity: Capacity) -> int:
-    variant, executor = _variants(study)[at], Inline(None, capacity)
-    wanted = wanted_maps(variant.study, {})
-    work = SourceJob(Job(variant.study, InMemory(), store, new_run(), executor, SILENT), variant, "", wanted)
-    work.as_tasks = False
+    variant, wanted = _asked(study)[at]
+    context = Context(store, Inline.of(capacity), variant=variant, brief=True)
     with single_blas():
-        steps.encode(work, steps.ingest(work))
-        plan = make_plan(variant.study, wanted, work.space, capacity)
-        found = Batch(variant, "", work.bank, work.stored, plan, True).run(store, executor, set())
-    return sum(result.status == "done" for result in found.results)
+        bank = pipeline.ingest(context, variant.source, variant.study.seeds[0])
+        space = pipeline.encode(context, bank, variant.source)
+        plan = pipeline.with_maps(context, pipeline.open_plan(context, space), wanted)
+        return sum(one.result.status == "done" for one in compare(context, space, plan.maps))
 
 
 if __name__ == "__main__":
-    size, store = local_size(load_study(sys.argv[1])), Store.open(sys.argv[2], create=True)
-    capacity = Capacity(size.workers, size.cores, size.memory)
-    calls = [(sys.argv[1], at, store, capacity) for at in range(len(_variants(sys.argv[1])))]
-    with multiprocessing.get_context("spawn").Pool(size.workers) as pool:
+    store, capacity = Store.open(sys.argv[2], create=True), workers_for(load_study(sys.argv[1])).capacity
+    calls = [(sys.argv[1], at, store, capacity) for at in range(len(_asked(sys.argv[1])))]
+    with multiprocessing.get_context("spawn").Pool(capacity.workers) as pool:
         print(sum(pool.starmap(_compare, calls, chunksize=1)))

@@ -1,159 +1,167 @@
-"""The Prefect flow of a study, which owns the run's record from its first word to its last."""
+"""The Prefect flow of a study.
 
-import platform
+source -> bank -> space -+-> graph -----+-> embedding -> assessment -> run -> report
+                         +-> distances -+
+"""
+
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Any
 
 from dask.utils import key_split
-from distributed import KilledWorker
-from prefect import flow, runtime
+from prefect import flow
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from nearfar import __version__
-from nearfar.errors import ClusterError, StoreError
-from nearfar.flows import sources, tasks
-from nearfar.flows.job import Job, SourceJob
-from nearfar.flows.record import publishing
-from nearfar.flows.record.conclusion import conclude, faults_of
-from nearfar.flows.runtime.client import checked_capacity, joined
-from nearfar.flows.runtime.dask_executor import DaskExecutor
-from nearfar.flows.runtime.local_cluster import cluster_for
+from nearfar.errors import ClusterError
+from nearfar.flows import pipeline, tasks
+from nearfar.flows.context import Context
+from nearfar.flows.planning.history import History
+from nearfar.flows.planning.plan import Plan
+from nearfar.flows.record import results
+from nearfar.flows.record.running import finish, new_record, running
+from nearfar.flows.references import MapReference, Reference
+from nearfar.flows.runtime.cluster import worker_died
 from nearfar.flows.runtime.progress import Progress
-from nearfar.flows.study.choices import Wanted, wanted_maps
+from nearfar.flows.session import opened, setting
+from nearfar.flows.stages.walk import check_memory
+from nearfar.flows.study.checks import checked
+from nearfar.flows.study.choices import Wanted
 from nearfar.flows.study.model import InMemory, Study, parse_age, validated
-from nearfar.flows.study.variants import Variant, expanded, variants
-from nearfar.flows.sweeps import statistics
-from nearfar.storage.core import lease, upkeep
-from nearfar.storage.core.records import new_run
-from nearfar.storage.core.runs import save_run
-from nearfar.storage.core.store import PINS, Store
-
-LIBRARIES = (
-    "numpy",
-    "scipy",
-    "numba",
-    "scikit-learn",
-    "pynndescent",
-    "openTSNE",
-    "umap-learn",
-    "jax",
-    "zarr",
-    "dask",
-    "prefect",
-)
+from nearfar.flows.study.variants import Variant
+from nearfar.flows.sweeps.sources import each_source, tune
+from nearfar.flows.tasks import as_is
+from nearfar.storage.core import upkeep
+from nearfar.storage.core.store import Store
 
 
 class Shortfall(Exception):
     """A method or the report failed, or a score is below its floor. All results are stored."""
 
+    def __init__(self, reason: str | None, run: str = "") -> None:
+        super().__init__(reason)
+        self.run = run
 
-@dataclass
-class Session:
-    """What the process that launches a flow has ready, and what it gets back. A deployment has none."""
 
+@dataclass(frozen=True)
+class Caller:
+    """What cannot be a parameter, from a caller in this process. A deployment has none."""
+
+    study: Study
     given: InMemory = field(default_factory=InMemory)
     progress: Progress = field(default_factory=lambda: Progress(shown=False))
-    address: Callable[[], str] | None = None
-    wanted: list[Wanted] | None = None
     command: str | None = None
-    job: Job | None = None
-    flow_run: str | None = None
 
 
-SESSION: ContextVar[Session | None] = ContextVar("session", default=None)
+CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
-@flow(name="nearfar", task_runner=ThreadPoolTaskRunner(max_workers=256), persist_result=False)
-def run_study(study: dict[str, Any], stage: str = "compare", k: int = 15) -> str:
+# The study is validated inside, where a mistake gets the same message as in a study file.
+@flow(
+    name="nearfar",
+    task_runner=ThreadPoolTaskRunner(max_workers=256),
+    persist_result=False,
+    validate_parameters=False,
+)
+def run_study(study: Study, stage: str = "compare", k: int = 15) -> str:
     """Ingest, reduce, assess, store and report; or stop after one stage. Gives the run's id."""
-    asked, session = validated(Study, study, "study"), SESSION.get() or Session()
-    asked = asked.model_copy(update={"methods": session.given.methods or asked.methods})
-    if session.wanted is None:
-        wanted_maps(asked, session.given.functions)  # refuses a wrong method before any work
-    found = variants(asked)
-    with _job(asked, found, session) as job:
-        comparing = stage == "compare"
-        try:
-            _gather(job, sources.compared(job, found) if comparing else sources.staged(job, found, stage, k))
-        except KilledWorker as error:
-            work = key_split(error.task)
-            raise ClusterError(
-                f"A worker died on every try of {work}, likely for lack of memory. Raise --memory."
-            ) from None
-        if comparing:
-            _report(job)
-    if asked.retention:
-        age = parse_age(asked.retention.older_than) if asked.retention.older_than else None
+    caller = CALLER.get() or Caller(study if isinstance(study, Study) else validated(Study, study, "study"))
+    study, asked, found = caller.study, checked(caller.study, caller.given, stage), list[Reference]()
+    with _run(caller, found) as context:
+        if stage == "compare":
+            for scored in each_source(context, asked, compare_source):
+                found += scored
+            record = tasks.report(as_is(found)).record
+        else:
+            for made in each_source(context, asked, lambda *own: one_stage(own[1], stage, k)):
+                found += made
+            record = finish(context.store, context.run, found)  # type: ignore[arg-type]
+    if retention := study.retention:
+        age = parse_age(retention.older_than) if retention.older_than else None
         upkeep.collect(
-            Store(job.store.files), asked.retention.keep_last, age, study=asked.name, spare=job.record.run
+            Store(context.store.files), retention.keep_last, age, study=study.name, spare=record.run
         )
-    if job.record.status == "failed":
-        raise Shortfall(job.record.reason)
-    return job.record.run
+    if record.status == "failed":
+        raise Shortfall(record.reason, record.run)
+    return record.run
+
+
+def compare_source(context: Context, variant: Variant, wanted: list[Wanted]) -> list[MapReference]:
+    study = variant.study
+    space = tasks.encode(tasks.ingest(variant.source, seed=study.seeds[0]))
+    if any(one.search for one in wanted):
+        space, wanted = tune(space, as_is(wanted))
+    plan = pipeline.with_maps(context, pipeline.open_plan(context, space), wanted)
+    check_memory(plan)
+    space = results.noted(space, plan.notes)
+    given = [
+        tasks.adopt(space, one, name) for name, one in (study.embeddings | dict(context.given.maps)).items()
+    ]
+    if plan.stores_distances:
+        space = space.after(tasks.distances(space))
+    for k in reversed(plan.widths):
+        space = space.after(tasks.neighbours(space, k))
+    if any(one.start for one in plan.maps):
+        space = space.after(tasks.start(space, as_is(plan)))
+    return tasks.assess(space, as_is(_reduce_all(context, space, plan, given) + given), study.exact)
+
+
+def one_stage(variant: Variant, stage: str, k: int) -> list[Reference]:
+    """`nearfar ingest`, `neighbours` or `distances`."""
+    space = tasks.encode(tasks.ingest(variant.source, seed=variant.study.seeds[0]))
+    if stage == "neighbours":
+        return [tasks.neighbours(space, k)]
+    return [tasks.distances(space) if stage == "distances" else space]
+
+
+def _reduce_all(
+    context: Context, space: Reference, plan: Plan, given: list[MapReference]
+) -> list[MapReference]:
+    """Side by side, with one fit more than there are workers, so that none waits for the driver."""
+    futures: dict[str, Any] = {}
+    planned = {one.wanted.name: one for one in plan.maps}
+
+    def settled(name: str) -> MapReference:
+        found = futures[name].result(raise_on_failure=False) if name in futures else None
+        if isinstance(found, BaseException) and pipeline.ends_the_run(found):
+            raise found
+        return results.settled(space, planned[name], found)
+
+    for one, fitting in sorted(plan.fitted, key=lambda fit: (fit[0].wanted.turn, not fit[1].blocked)):
+        name = one.wanted.polishes
+        firsts = [settled(name)] if name in planned else [first for first in given if first.name == name]
+        first = next((first for first in firsts if first.result.status == "done"), None)
+        futures[one.wanted.name] = tasks.reduce.submit(space, as_is(one), polish=first)
+        # A blocked fit needs every worker at each step, so it would crawl behind a long whole fit.
+        most = 0 if fitting.blocked else context.executor.capacity.workers
+        running = {future.wrapped_future for future in futures.values()}
+        while len(running := {future for future in running if not future.done()}) > most:
+            wait(running, return_when=FIRST_COMPLETED)
+    return [settled(name) for name in planned]
 
 
 @contextmanager
-def _job(study: Study, found: list[Variant], session: Session) -> Iterator[Job]:
-    record, stopping = new_run(), threading.Event()
-    record.name, record.command = study.name, session.command
-    record.study = expanded(study, found).as_json()
-    record.versions = {"nearfar": __version__, "python": platform.python_version()}
-    record.versions |= {name: version(name) for name in LIBRARIES}
-    record.flow_run = session.flow_run = runtime.flow_run.id
-    store = replace(Store.open(study.store, create=True), run=record.run, stopping=stopping.is_set)
-    with ExitStack() as stack:
-        stack.enter_context(lease.hold(store.files, f"runs/{record.run}"))
-        save_run(store, record)
+def _run(caller: Caller, finished: list[Reference]) -> Iterator[Context]:
+    """Open the run, in the caller's session or in one of its own."""
+    study, stopping = caller.study, threading.Event()
+    record = new_record(study, caller.command)
+    with opened(study) as session, running(Store.open(session.location, True), record, finished) as store:
+        store = replace(store, stopping=stopping.is_set)
+        with caller.progress.bar("workers"):
+            executor = session.workers.executor(store, f"runs/{record.run}/zarr.json")
+        history = History(store, study.name) if study.name else None
+        context = Context(store, executor, caller.progress, run=record, given=caller.given, history=history)
         try:
-            address = session.address or stack.enter_context(cluster_for(study))
-            with session.progress.bar("workers"):
-                client = stack.enter_context(joined(address()))
-                capacity = checked_capacity(client, store, f"runs/{record.run}/zarr.json")
-            session.job = Job(
-                study, session.given, store, record, DaskExecutor(client, capacity), session.progress
-            )
-            yield session.job
+            with setting(tasks.CONTEXT, context), setting(CALLER, None):
+                yield context
         except BaseException as error:
-            stopping.set()  # and leaving the stack closes the client, which ends the tasks' threads
-            record.status = "failed" if isinstance(error, Exception) else "interrupted"
-            record.reason, record.finished = str(error) or None, datetime.now(UTC).isoformat()
-            with suppress(StoreError):
-                save_run(store, record)
+            stopping.set()
+            executor.cancel()
+            if worker_died(error):
+                work = key_split(getattr(error, "task", ""))
+                fault = f"A worker died on every try of {work}, likely for lack of memory. Raise --memory."
+                raise ClusterError(fault) from None
             raise
-        save_run(store, record)
-        store.files.remove_folder(f"{PINS}/{record.run}")  # the record names them all now
-
-
-def _gather(job: Job, finished: Iterator[SourceJob]) -> None:
-    record, tally, faults = job.record, statistics.Tally(), list[str]()
-    for work in finished:
-        record.sources.append(work.record)
-        record.results += work.results
-        record.stages += work.stages
-        record.tuned += work.tuned
-        faults += faults_of(work)
-        tally.add(work)
-    record.groups = tally.groups()
-    record.rankings = statistics.rankings(record.groups)
-    save_run(job.store, record)  # whatever becomes of this process while it draws
-    conclude(record, faults)
-
-
-def _report(job: Job) -> None:
-    record, report = job.record, None
-    try:
-        report = tasks.report(job)
-    except Exception as error:
-        problem = f"The report could not be written ({type(error).__name__}: {error})."
-        record.warnings.append(
-            f"{problem} All results are stored; `nearfar report {record.run}` tries again."
-        )
-        record.status = "failed"
-        record.reason = " ".join(filter(None, [record.reason, "The report could not be written."]))
-    publishing.publish(record, report)

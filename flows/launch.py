@@ -1,12 +1,12 @@
-"""Run a study from this process: start Prefect and Dask side by side, run the flow, stop both."""
+"""Run a study from this process, in a session."""
 
-from contextlib import suppress
-from dataclasses import replace
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING
 
-from nearfar.flows.runtime.local_cluster import cluster_for
-from nearfar.flows.runtime.prefect_server import prefect_server, quiet_console
+from nearfar.errors import BadInput
+from nearfar.flows.runtime.prefect_server import quiet_console
 from nearfar.flows.runtime.progress import Progress
+from nearfar.flows.session import Session, opened, setting
 from nearfar.flows.study.model import InMemory, Study
 
 if TYPE_CHECKING:
@@ -24,23 +24,36 @@ def launch(
     shown: bool = False,
 ) -> "tuple[Store, RunRecord]":
     given = given or InMemory()
-    with Progress(shown) as progress, prefect_server() as server, cluster_for(study) as address:
-        # The slow imports run while the servers start.
+    request = [study.model_dump(mode="json", exclude={"store"}, fallback=repr), stage, k]
+
+    def meanwhile(session: Session) -> None:
+        """The slow imports. Dask starts beside Prefect, unless this may be a repeat that needs none."""
+        from nearfar.storage.core.store import Store
+
+        repeat = None
+        with suppress(BadInput):  # there may be no store yet
+            repeat = Store.open(session.location).recall("launched", request)
+        if study.recompute or not repeat:
+            session.workers.start()
+        from nearfar.flows.study.checks import checked
+
+        checked(study, given, stage)
+        import nearfar.flows.flow  # noqa: F401
+
+        stack.enter_context(quiet_console())
+
+    with Progress(shown) as progress, ExitStack() as stack:
         with progress.bar("starting"):
-            from nearfar.flows.study.choices import wanted_maps
+            session = stack.enter_context(opened(study, given.client, meanwhile))
+        from nearfar.flows.flow import CALLER, Caller, Shortfall, run_study
+        from nearfar.storage.core.runs import find_run
+        from nearfar.storage.core.store import Store
 
-            wanted = wanted_maps(study, given.functions) if stage == "compare" else []
-            from nearfar.flows.flow import SESSION, Session, Shortfall, run_study
-
-            server.wait()
-        session = Session(given, progress, address, wanted, command)
-        token = SESSION.set(session)
-        with quiet_console(), server.connected():
+        with setting(CALLER, Caller(study, given, progress, command)):
             try:
-                with suppress(Shortfall):
-                    run_study(study.as_json(), stage, k)
-            finally:
-                SESSION.reset(token)
-                server.settle(str(session.flow_run), session.job.tasks if session.job else 0)
-    assert session.job is not None
-    return replace(session.job.store, run=None), session.job.record
+                run = run_study(study.as_json(), stage, k)  # type: ignore[call-overload]
+            except Shortfall as shortfall:
+                run = shortfall.run
+        store = Store.open(session.location)
+        store.remember("launched", request, b"yes")
+        return store, find_run(store, run)

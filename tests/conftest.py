@@ -1,6 +1,9 @@
+import contextvars
 import gzip
 import os
 import tempfile
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +56,37 @@ def cluster():
             server.wait()
             patch.setenv("PREFECT_API_URL", server.url)
             yield address()
+
+
+@pytest.fixture(scope="session")
+def _one_session(cluster):
+    """The context of one open session, kept apart so that it reaches only the tests that ask for it."""
+    import nearfar
+
+    context, opened = contextvars.copy_context(), nearfar.session(scheduler=cluster)
+    context.run(opened.__enter__)
+    yield context
+    context.run(opened.__exit__, None, None, None)
+
+
+@pytest.fixture
+def shared(_one_session):
+    """The test runs inside the session that all tests share, so a comparison joins and starts nothing."""
+    from nearfar.flows.session import setting
+
+    with ExitStack() as stack:
+        for variable, value in _one_session.items():
+            if variable.get(None) is not value:
+                stack.enter_context(setting(variable, value))
+        yield
+
+
+@pytest.fixture
+def compare(shared, tmp_path):
+    """`nearfar.compare` in the shared session, with a store of the test's own."""
+    import nearfar
+
+    return partial(nearfar.compare, store=tmp_path / "store")
 
 
 def pytest_configure(config):

@@ -18,9 +18,9 @@ def publish(record: RunRecord, report: str | None) -> None:
         | {name: None if value is None else round(value, 4) for name, value in result.scores.items()}
         for result in record.results
     ]
-    description = f"Scores of run {record.run}" + f": the first {ROWS} of {len(table)} maps" * (
-        len(table) > ROWS
-    )
+    description = f"Scores of run {record.run}"
+    if len(table) > ROWS:
+        description += f": the first {ROWS} of {len(table)} maps"
     create_table_artifact(table[:ROWS], key=f"{key}-scores", description=description)
     if report is None:
         return

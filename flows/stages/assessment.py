@@ -1,16 +1,17 @@
 """The scores of a space's maps, as artifacts."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import asdict
 
 from nearfar.dr_tasks.quality import assessment
 from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
-from nearfar.dr_tasks.spaces.space import Space
+from nearfar.dr_tasks.quality.tally import NEIGHBOURS
+from nearfar.flows.planning.plan import Plan
 from nearfar.flows.runtime.dask_executor import DaskExecutor
+from nearfar.flows.stages.stage import Cost, Inputs, Stage, Step, map_step
 from nearfar.storage.core.artifact import Artifact, json_checksum
-from nearfar.storage.core.draft import Draft, Parts
-from nearfar.storage.core.store import Store, make_ref
+from nearfar.storage.core.draft import Draft
+from nearfar.storage.core.records import Result
+from nearfar.storage.core.store import make_ref
 
 
 def assessment_ref(space: str, embedding: Artifact, sampling: Sampling) -> str:
@@ -19,24 +20,43 @@ def assessment_ref(space: str, embedding: Artifact, sampling: Sampling) -> str:
     return make_ref("assessments", [space, json_checksum(coordinates), asdict(sampling), assessment.VERSION])
 
 
-def obtain_assessments(
-    store: Store, space: Space, wanted: Mapping[str, Artifact], sampling: Sampling, executor: DaskExecutor
-) -> list[str]:
-    """Score, in one pass, each embedding whose assessment is missing. Gives the keys that were built."""
-    with ExitStack() as stack:
-        # In one order for all runs, so that none waits for another that waits for it.
-        held = [stack.enter_context(store.writing(ref)) for ref in sorted(wanted) if not store.find(ref)]
-        drafts = [draft for draft in held if isinstance(draft, Draft)]
-        refs = [draft.ref for draft in drafts]
-        if drafts:
-            parts = Parts(store.files, f"{refs[0]}/{json_checksum(refs)}")
-            maps = [wanted[ref].read("coordinates") for ref in refs]
-            for draft, one in zip(
-                drafts, assess_maps(space, maps, executor.keeping(parts), sampling), strict=True
-            ):
-                for name in ("q_nx", "r_nx", "b_nx", "item_auc", "queries"):
-                    draft.write(name, getattr(one, name), ("k" if name.endswith("nx") else "query",))
-                for name, values in one.details.items():
-                    draft.write(name, values)
-                draft.complete({"scores": one.scores, "intervals": one.intervals, **one.facts})
-    return refs
+def _steps(plan: Plan) -> list[Step]:
+    return [Step("scores", plan.sampling, {"map": map_step(name)}, name) for name in plan.names]
+
+
+def _build(drafts: list[Draft], inputs: list[Inputs], executor: DaskExecutor) -> list[dict]:
+    maps, attrs = [one["map"].read("coordinates") for one in inputs], []
+    found = assess_maps(inputs[0].space, maps, executor, inputs[0].options)
+    for draft, one in zip(drafts, found, strict=True):
+        for name in ("q_nx", "r_nx", "b_nx", "item_auc", "queries"):
+            draft.write(name, getattr(one, name), ("k" if name.endswith("nx") else "query",))
+        for name, values in one.details.items():
+            draft.write(name, values)
+        attrs.append({"scores": one.scores, "intervals": one.intervals, **one.facts})
+    return attrs
+
+
+def _cost(plan: Plan, step: Step) -> Cost:
+    items, queries = plan.space.items, plan.sampling.queries or plan.space.items
+    # The data's distances are computed once for all maps.
+    seconds = items * queries * (2e-8 + plan.pair_seconds / len(plan.names))
+    advice = ("leave out --exact",) if plan.exact else ()
+    return Cost(
+        "", plan.sampling.memory(items), 24 * items + (16 + 8 * NEIGHBOURS) * queries, seconds, advice
+    )
+
+
+def _record(stored: Artifact, result: Result) -> None:
+    result.assessment = stored.ref
+    result.scores |= stored.attrs["scores"]
+    result.intervals |= stored.attrs["intervals"]
+
+
+STAGE = Stage(
+    "scoring",
+    _steps,
+    key=lambda inputs: assessment_ref(inputs.stored.ref, inputs["map"], inputs.options),
+    cost=_cost,
+    build_together=_build,
+    record=_record,
+)

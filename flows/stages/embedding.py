@@ -1,55 +1,101 @@
 """Embeddings as artifacts: their keys, their fit on the cluster, and their way back into memory."""
 
 import time
-import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.methods.fitting import fit_landmarks, fit_map, place_rest
 from nearfar.dr_tasks.methods.method import Fit
 from nearfar.dr_tasks.methods.recipe import Recipe
 from nearfar.dr_tasks.spaces.space import Space
+from nearfar.errors import Refused
+from nearfar.flows.planning.plan import Fitting, Plan
+from nearfar.flows.planning.timing import fit_seconds
 from nearfar.flows.runtime.dask_executor import DaskExecutor
 from nearfar.flows.stages.graph import read_graph
+from nearfar.flows.stages.stage import MAP, Cost, Inputs, NotStored, Stage, Step, graph_step, map_step
+from nearfar.flows.study.choices import STORED
+from nearfar.notes import as_note, notes_json
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.draft import Draft
-from nearfar.storage.core.store import Store, make_ref
+from nearfar.storage.core.runs import all_runs
+from nearfar.storage.core.store import make_ref
 
-GIVEN = "given"  # the method and the form of a map that was made elsewhere
+FIT = "fit"  # the step of a map that is then aligned to its predecessor
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """The shared stages that one recipe uses."""
+class Options:
+    fitting: Fitting
+    polishes: str | None = None  # the name or the key of the map that takes the place of the start
+    again: bool = False
 
-    graph: Artifact | None = None
-    start: Artifact | None = None
+
+def _steps(plan: Plan) -> Iterator[Step]:
+    fits = [(one, fitting) for one, fitting in plan.fitted if not (one.previous and one.previous.kept)]
+    for start in [one.start for one, _ in fits if one.start][:1]:
+        yield Step("start", Options(start), _needs(start))
+    for one, fitting in fits:
+        wanted, needs = one.wanted, _needs(fitting)
+        if one.start:
+            needs["start"] = "start"
+        elif wanted.polishes and not wanted.polishes.startswith(STORED):
+            needs["start"] = map_step(wanted.polishes)
+        yield Step(
+            FIT if one.previous else MAP, Options(fitting, wanted.polishes, wanted.again), needs, wanted.name
+        )
 
 
-def embedding_ref(store: Store, space: str, recipe: Recipe, inputs: Inputs, again: bool = False) -> str:
+def _needs(fitting: Fitting) -> dict[str, str]:
+    needs = {"graph": graph_step(fitting.width)} if fitting.width else {}
+    return needs | ({"distances": "distances"} if "distances" in fitting.recipe.needs else {})
+
+
+def _start(inputs: Inputs) -> Artifact | None:
+    """The shared start, or the map to polish."""
+    name, dims = inputs.options.polishes, inputs.options.fitting.recipe.dims
+    if name is None:
+        return inputs.get("start")
+    if name.startswith(STORED):
+        results = (result for record in all_runs(inputs.store) for result in record.results)
+        if not any((result.embedding, result.space) == (name, inputs.stored.ref) for result in results):
+            raise Refused(f"No run in this store has {name} as a map of this data, prepared in this way.")
+        found = inputs.store.find(name)
+    else:
+        found = None if inputs.needs["start"].error else inputs["start"]
+    if found is None:
+        raise Refused(f"There is no map {name} to polish.")
+    if found.attrs["recipe"]["dims"] != dims:
+        raise Refused(
+            f"The map to polish, {name}, has {found.attrs['recipe']['dims']} dimensions, not {dims}."
+        )
+    return found
+
+
+def _key(inputs: Inputs) -> str:
     """Inputs count by their content. A fit made `again` gets a new key, which later runs then use."""
-    contents = [artifact and artifact.content for artifact in (inputs.graph, inputs.start)]
-    ref = make_ref("embeddings", [space, recipe.identity(), contents])
-    if again:
-        store.remember("refits", ref, make_ref("embeddings", [ref, uuid.uuid4().hex]).encode())
-    return (store.recall("refits", ref) or ref.encode()).decode()
+    contents = [artifact and artifact.content for artifact in (inputs.get("graph"), _start(inputs))]
+    ref = make_ref("embeddings", [inputs.stored.ref, inputs.options.fitting.recipe.identity(), contents])
+    if inputs.options.again and inputs.store.files.read_only:
+        raise NotStored
+    return inputs.store.renew(ref) if inputs.options.again else inputs.store.current(ref)
 
 
-def build_embedding(
-    draft: Draft, space: Space, recipe: Recipe, inputs: Inputs, blocked: bool, executor: DaskExecutor
-) -> dict:
+def _build(draft: Draft, inputs: Inputs, executor: DaskExecutor) -> dict:
+    recipe, space = inputs.options.fitting.recipe, inputs.space
     if recipe.landmarks:
         fit, seconds = executor.whole(_timed_landmarks, recipe, space)
         began = time.perf_counter()
         fit = place_rest(recipe, space, fit, executor)
         return write_fit(draft, fit, recipe.identity(), seconds + time.perf_counter() - began)
-    if blocked:
-        return _fit_and_write(draft, space, recipe, inputs, executor.keeping(draft.parts))[0]
-    attrs, receipt = executor.whole(_fit_and_write, draft, space, recipe, inputs)
+    given = draft, space, recipe, inputs.get("graph"), _start(inputs)
+    if inputs.options.fitting.blocked:
+        return _fit_and_write(*given, executor)[0]
+    attrs, receipt = executor.whole(_fit_and_write, *given)
     draft.add(receipt)
     return attrs
 
@@ -60,11 +106,16 @@ def _timed_landmarks(recipe: Recipe, space: Space, executor: Executor) -> tuple[
 
 
 def _fit_and_write(
-    draft: Draft, space: Space, recipe: Recipe, inputs: Inputs, executor: Executor
+    draft: Draft,
+    space: Space,
+    recipe: Recipe,
+    graph: Artifact | None,
+    start: Artifact | None,
+    executor: Executor,
 ) -> tuple[dict, dict[str, str]]:
     began = time.perf_counter()
-    graph = read_graph(inputs.graph, recipe.neighbours) if inputs.graph else None
-    fit = fit_map(recipe, space, executor, graph, read_fit(inputs.start) if inputs.start else None)
+    neighbours = read_graph(graph, recipe.neighbours) if graph else None
+    fit = fit_map(recipe, space, executor, neighbours, read_fit(start) if start else None)
     return write_fit(draft, fit, recipe.identity(), time.perf_counter() - began), draft.listing
 
 
@@ -78,7 +129,7 @@ def write_fit(draft: Draft, fit: Fit, recipe: dict[str, Any], seconds: float | N
         "recipe": recipe,
         "loss": loss,
         "facts": dict(fit.facts),
-        "warnings": fit.warnings,
+        "warnings": notes_json(fit.warnings),
         "seconds": seconds,
     }
 
@@ -90,12 +141,15 @@ def read_fit(stored: Artifact) -> Fit:
         history=stored.read("history"),
         model={name: stored.read(f"model/{name}") for name in stored.names("model")},
         facts=stored.attrs["facts"],
-        warnings=tuple(stored.attrs["warnings"]),
+        warnings=tuple(map(as_note, stored.attrs["warnings"])),
     )
 
 
-def given_ref(space: str, coordinates: np.ndarray) -> str:
-    """The key of a map that was made elsewhere."""
-    return make_ref(
-        "embeddings", [space, coordinates.shape, xxhash.xxh3_128_hexdigest(coordinates.tobytes())]
-    )
+def _cost(plan: Plan, step: Step) -> Cost:
+    fitting, recipe = step.options.fitting, step.options.fitting.recipe
+    form = f"{recipe.landmarks} landmarks" if recipe.landmarks else recipe.form_name
+    detail = " ".join([f"{form}, over all workers" if fitting.blocked else form, *recipe.warnings])
+    return Cost(detail, fitting.memory, 8 * plan.space.items * recipe.dims, fit_seconds(recipe, plan.space))
+
+
+STAGE = Stage("fit", _steps, _key, _cost, _build, essential=False)

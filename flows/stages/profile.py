@@ -4,6 +4,7 @@ from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.spaces import profile
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.flows.stages.graph import read_graph
+from nearfar.flows.stages.stage import Cost, Stage, Step, graph_step
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.draft import Draft
 from nearfar.storage.core.store import make_ref
@@ -18,3 +19,13 @@ def build_profile(draft: Draft, space: Space, graph: Artifact, executor: Executo
     for name, values in arrays.items():
         draft.write(name, values)
     return attrs
+
+
+STAGE = Stage(
+    "profile",
+    steps=lambda plan: [Step("profile", needs={"graph": graph_step(plan.widths[0])})],
+    key=lambda inputs: profile_ref(inputs.stored.ref, inputs["graph"]),
+    cost=lambda plan, step: Cost(disk=24 * plan.space.items, seconds=2e-5 * plan.space.items),
+    build=lambda draft, inputs, executor: build_profile(draft, inputs.space, inputs["graph"], executor),
+    record=lambda artifact, source: setattr(source, "profile", artifact.ref),
+)

@@ -49,13 +49,16 @@ def make_bank(
     data: Any = None,
     labels: Any = None,
     like: Bank | None = None,
+    ids: Any = None,
 ) -> tuple[Bank, bool]:
     """The bank, and whether it was reused. `like` is the bank of a map on which its items will be placed."""
     if options.metric == "precomputed" and reading.input == "features":
         reading = reading.model_copy(update={"input": "dissimilarity"})
     encoder = None if like else find_encoder(options.encoder)
     need = Need(*encoder.resize) if encoder and encoder.resize else None
-    return ingest(Request(reading, seed, data, labels, like, need), store, Threads().map, executor.map)
+    return ingest(
+        Request(reading, seed, data, labels, like, need, ids=ids), store, Threads().map, executor.map
+    )
 
 
 def make_space(

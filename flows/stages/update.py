@@ -1,151 +1,136 @@
 """How a named study's map follows its previous one: refitted and aligned, or kept and extended."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from nearfar.dr_tasks.methods.method import Fit
-from nearfar.dr_tasks.methods.recipe import Recipe
+from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.numerics.alignment import rigid_motion, shared_items
-from nearfar.flows.job import SourceJob
+from nearfar.flows.planning.history import Previous
+from nearfar.flows.planning.plan import Plan
 from nearfar.flows.runtime.dask_executor import DaskExecutor
-from nearfar.flows.stages.embedding import read_fit, write_fit
-from nearfar.flows.stages.space import make_bank
+from nearfar.flows.stages.embedding import FIT, read_fit, write_fit
+from nearfar.flows.stages.stage import MAP, Cost, Inputs, Stage, Step, step_id
 from nearfar.flows.stored.place import Origin, place_bank
-from nearfar.flows.study.model import Source
-from nearfar.flows.study.space_options import SpaceOptions
+from nearfar.notes import Note, notes_json
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.bank import Bank
 from nearfar.storage.core.changes import unchanged
 from nearfar.storage.core.draft import Draft
-from nearfar.storage.core.records import RunRecord
-from nearfar.storage.core.runs import load_run, run_ids
 from nearfar.storage.core.spaces import StoredSpace
-from nearfar.storage.core.store import Store, make_ref
+from nearfar.storage.core.store import make_ref
+
+PLACING_SECONDS = 2e-4  # for each item, at most
 
 
-@dataclass(frozen=True)
-class Previous:
-    stored: Artifact
-    space: str
-    bank: str
-    # The method, its parameters and the making of the space are unchanged, so the map can be kept.
-    same_recipe: bool
-
-    @property
-    def origin(self) -> Origin:
-        return Origin.of(self.stored, self.space, self.bank)
+def _origin(previous: Previous) -> Origin:
+    return Origin.of(previous.stored, previous.space, previous.bank)
 
 
-def previous_map(work: SourceJob, name: str, recipe: Recipe) -> Previous | None:
-    """The newest map of this name from this study that is still whole."""
-    store, study = work.job.store, work.job.study
-    for run in reversed(run_ids(store)) if study.name else ():
-        record = load_run(store, run)
-        if record is None or record.name != study.name or record.run == work.job.record.run:
-            continue
-        for result in record.results:
-            if (result.name, result.dims, result.status) == (work.prefix + name, recipe.dims, "done"):
-                source = record.source_of(result)
-                stored, *others = (
-                    store.find(str(ref)) for ref in (result.embedding, source.space, source.bank)
-                )
-                if stored and all(others) and stored.content == result.content:
-                    return Previous(
-                        stored, source.space, source.bank, _same_recipe(work, name, record, source.name)
-                    )
-    return None
+def _shared(inputs: Inputs, bank: str, space: str, _: Executor) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of this space, and of an earlier one, that hold the same ids. A worker reads the ids."""
+    theirs = Bank.open(inputs.store, bank).ids_at(StoredSpace.open(inputs.store, space).kept)
+    return shared_items(inputs.bank.ids_at(inputs.stored.kept), theirs)
 
 
-def _same_recipe(work: SourceJob, name: str, record: RunRecord, source: str) -> bool:
-    before = Source(**record.study["sources"][[one.name for one in record.sources].index(source)])
-    asked = next(result.asked for result in record.results if result.name == work.prefix + name)
-    fields = [*SpaceOptions.model_fields, "size", "drop", "input"]
-    return asked == work.asked[name] and all(
-        getattr(before, key) == getattr(work.source, key) for key in fields
+def _aligned_steps(plan: Plan) -> list[Step]:
+    refitted = [(one.wanted.name, one.previous) for one, _ in plan.fitted if one.previous]
+    return [Step(MAP, one, {"fit": step_id(FIT, name)}, name) for name, one in refitted if not one.kept]
+
+
+def _aligned_key(inputs: Inputs) -> str:
+    fitted, previous = inputs["fit"], inputs.options
+    origin = _origin(previous)
+    if (origin.embedding, origin.content, previous.space) == (fitted.ref, fitted.content, inputs.stored.ref):
+        return previous.stored.ref
+    return make_ref(
+        "embeddings", ["aligned", fitted.ref, fitted.content, previous.stored.content, inputs.bank.ref]
     )
 
 
-def aligned(work: SourceJob, fitted: Artifact, previous: Previous) -> Artifact:
+def _align(draft: Draft, inputs: Inputs, executor: DaskExecutor) -> dict:
     """The new fit, turned and shifted to lie on the previous map."""
-    store = work.job.store
-    if (previous.origin.embedding, previous.origin.content, previous.space) == (
-        fitted.ref,
-        fitted.content,
-        work.stored.ref,
-    ):
-        return previous.stored
-    ours, theirs = shared_items(
-        work.bank.ids[work.stored.kept], item_ids(store, previous.bank, previous.space)
-    )
-    if len(ours) <= fitted.attrs["recipe"]["dims"]:
-        return fitted
-
-    def build(draft: Draft) -> dict:
-        fit = read_fit(fitted)
-        rotation, shift = rigid_motion(fit.coordinates[ours], previous.stored.read("coordinates")[theirs])
-        origin = Origin(
-            fitted.ref, fitted.content, work.stored.ref, work.bank.ref, rotation.tolist(), shift.tolist()
+    fitted, previous = inputs["fit"], inputs.options
+    ours, theirs = executor.whole(_shared, inputs, previous.bank, previous.space)
+    points, origin = fitted.read("coordinates"), Origin.of(fitted, inputs.stored.ref, inputs.bank.ref)
+    if len(ours) > points.shape[1]:
+        rotation, shift = rigid_motion(points[ours], previous.stored.read("coordinates")[theirs])
+        origin = replace(origin, rotation=rotation.tolist(), shift=shift.tolist())
+        code, text = "aligned", f"Aligned to the study's previous map on {len(ours)} shared items."
+    else:
+        code, text = (
+            "not-aligned",
+            "Not aligned to the study's previous map, with which it shares too few ids.",
         )
-        note = f"Aligned to the study's previous map on {len(ours)} shared items."
-        return _write(draft, fitted, origin, origin.moved(fit.coordinates), fitted.attrs["seconds"], note)
+    note = Note(code, text, shared=len(ours))
+    return _write(draft, fitted, origin, origin.moved(points), fitted.attrs["seconds"], note)
 
-    ref = make_ref(
-        "embeddings", ["aligned", fitted.ref, fitted.content, previous.stored.content, work.bank.ref]
+
+def _extended_steps(plan: Plan) -> list[Step]:
+    kept = [one for one, _ in plan.fitted if one.previous and one.previous.kept]
+    return [Step(MAP, (one.previous, plan.reread), map=one.wanted.name) for one in kept]
+
+
+def _extended_key(inputs: Inputs) -> str:
+    previous, _ = inputs.options
+    if previous.space == inputs.stored.ref:
+        return previous.stored.ref
+    return make_ref(
+        "embeddings", ["extended", _origin(previous).as_json(), inputs.stored.ref, inputs.bank.ref]
     )
-    stored, reused = store.obtain(ref, build)
-    work.job.built.update([] if reused else [ref])
-    return stored
 
 
-def extended(work: SourceJob, name: str, previous: Previous) -> Artifact:
+def _extend(draft: Draft, inputs: Inputs, executor: DaskExecutor) -> dict:
     """The kept map: unchanged items stay where they are, and the others are placed on it."""
-    job, origin = work.job, previous.origin
-    fitted, base = job.store.get(origin.embedding), Bank.open(job.store, origin.bank)
-
-    def build(draft: Draft, executor: DaskExecutor) -> dict:
-        began, kept = time.perf_counter(), work.stored.kept
-        then = StoredSpace.open(job.store, origin.space).kept
-        ours, theirs = shared_items(work.bank.ids[kept], base.ids[then])
-        same = unchanged(base, then[theirs], work.bank, kept[ours])
-        coordinates = np.empty((len(kept), fitted.attrs["recipe"]["dims"]))
-        coordinates[ours[same]] = origin.moved(fitted.read("coordinates")[theirs[same]])
-        if len(new := np.setdiff1d(np.arange(len(kept)), ours[same])):
-            bank = work.bank
-            if (bank.image_shape, bank.feature_names) != (base.image_shape, base.feature_names):
-                data = job.given.data.get(work.source.path)
-                bank, _ = make_bank(
-                    work.source, work.source, job.store, executor, job.study.seeds[0], data, like=base
-                )
-            coordinates[new] = place_bank(job.store, origin, bank, executor, kept[new])
-        note = f"The study's map was kept: {len(new)} new or changed items were placed on it."
-        return _write(draft, fitted, origin, coordinates, time.perf_counter() - began, note)
-
-    as_before = previous.space == work.stored.ref
-    ref = (
-        previous.stored.ref
-        if as_before
-        else make_ref("embeddings", ["extended", origin.as_json(), work.stored.ref, work.bank.ref])
-    )
-    return work.obtain(name, ref, build, shared=False)
+    began, (previous, reread), store, bank = time.perf_counter(), inputs.options, inputs.store, inputs.bank
+    origin, kept = _origin(previous), inputs.stored.kept
+    fitted, base = store.get(origin.embedding), Bank.open(store, origin.bank)
+    ours, theirs = executor.whole(_shared, replace(inputs, options=None), origin.bank, origin.space)
+    same = unchanged(base, StoredSpace.open(store, origin.space).kept[theirs], bank, kept[ours])
+    coordinates = np.empty((len(kept), fitted.attrs["recipe"]["dims"]))
+    coordinates[ours[same]] = origin.moved(fitted.read("coordinates")[theirs[same]])
+    if len(new := np.setdiff1d(np.arange(len(kept)), ours[same])):
+        if (bank.image_shape, bank.feature_names) != (base.image_shape, base.feature_names):
+            bank, _ = reread(store, executor, like=base)
+        coordinates[new] = place_bank(store, origin, bank, executor, kept[new])
+    text = f"The study's map was kept: {len(new)} new or changed items were placed on it."
+    note = Note("kept", text, placed=len(new))
+    return _write(draft, fitted, origin, coordinates, time.perf_counter() - began, note)
 
 
 def _write(
-    draft: Draft, fitted: Artifact, origin: Origin, coordinates: np.ndarray, seconds: float, note: str
+    draft: Draft, fitted: Artifact, origin: Origin, coordinates: np.ndarray, seconds: float, note: Note
 ) -> dict:
     """The model stays with the origin; only what the report draws of a SOM is repeated here."""
     fit = read_fit(fitted)
     model = {
         name: fit.model[name] for name in ("codebook", "positions", "umatrix", "hits") if name in fit.model
     }
-    derived: Fit = replace(fit, coordinates=coordinates, model=model)
     draft.needs([origin.embedding, origin.space, origin.bank])
-    return write_fit(draft, derived, fitted.attrs["recipe"], seconds) | {
-        "origin": origin.as_json(),
-        "notes": [note],
-    }
+    attrs = write_fit(
+        draft, replace(fit, coordinates=coordinates, model=model), fitted.attrs["recipe"], seconds
+    )
+    return attrs | {"origin": origin.as_json(), "notes": notes_json([note])}
 
 
-def item_ids(store: Store, bank: str, space: str) -> np.ndarray:
-    return Bank.open(store, bank).ids[StoredSpace.open(store, space).kept]
+def _cost(detail: str, seconds: float, plan: Plan) -> Cost:
+    return Cost(detail, disk=16 * plan.space.items, seconds=seconds * plan.space.items)
+
+
+ALIGNED = Stage(
+    "aligned map",
+    _aligned_steps,
+    _aligned_key,
+    lambda plan, step: _cost("aligned to the previous map", 1e-6, plan),
+    _align,
+    essential=False,
+)
+EXTENDED = Stage(
+    "kept map",
+    _extended_steps,
+    _extended_key,
+    lambda plan, step: _cost("kept; new items are placed", PLACING_SECONDS, plan),
+    _extend,
+    essential=False,
+)

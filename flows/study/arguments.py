@@ -1,7 +1,7 @@
 """From the flat options of the command line and of `nearfar.compare` to a study."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nearfar.errors import BadInput, unknown
@@ -17,10 +17,14 @@ def source_from(source: Any) -> tuple[str, Any]:
 
 def study_from(source: Any, methods: Any, options: Mapping[str, Any]) -> tuple[Study, InMemory]:
     options = {name: value for name, value in options.items() if value is not None}
-    valid = [*Study.model_fields, *Source.model_fields, "seed", "labels"]
+    valid = [*Study.model_fields, *Source.model_fields, "seed", "labels", "ids"]
     for name in options.keys() - (set(valid) - {"path", "sources", "methods"}):
         raise unknown("option", name, sorted(set(valid) - {"path", "sources", "methods"}))
     path, data = source_from(source)
+    ids = options.pop("ids", None)
+    if ids is not None and data is None:
+        raise BadInput(f"ids= names the items of data in memory, and {path} has ids of its own.")
+    client = None if isinstance(options.get("scheduler", ""), str) else options.pop("scheduler")
     labels = options.pop("labels", None) if "labels" in options else options.pop("label", None)
     if isinstance(labels, str | int | os.PathLike):
         options["label"], labels = labels, None
@@ -34,23 +38,30 @@ def study_from(source: Any, methods: Any, options: Mapping[str, Any]) -> tuple[S
     if not isinstance(embeddings, Mapping):
         raise BadInput("embeddings maps each name to an array or a file.")
     maps = {name: value for name, value in embeddings.items() if not isinstance(value, str | os.PathLike)}
-    functions: dict[str, Callable[..., Any]] = {}
-    listed = [methods] if isinstance(methods, str | Mapping) or callable(methods) else methods or []
+    functions: dict[str, Any] = {}
+    listed = (
+        methods if isinstance(methods, Iterable) and not isinstance(methods, str | Mapping) else [methods]
+    )
     values = {name: value for name, value in options.items() if name in Study.model_fields}
     values |= {
         "sources": [{"path": path} | {name: value for name, value in options.items() if name not in values}],
-        "methods": [_choice(method, functions) for method in listed],
+        "methods": [_choice(method, functions) for method in listed if method],
         "embeddings": {**embeddings, **dict.fromkeys(maps, ARRAY)},
     }
     study = validated(Study, values)
-    return study, InMemory({} if data is None else {path: data}, labels, functions, maps, study.methods)
+    return study, InMemory({} if data is None else {path: data}, labels, ids, functions, maps, client)
 
 
-def _choice(method: Any, functions: dict[str, Callable[..., Any]]) -> Any:
-    """A function is replaced by a name, under which it is kept in `functions`."""
-    choice = {"method": method} if callable(method) else method
-    if not isinstance(choice, Mapping) or not callable(function := choice.get("method")):
+def _choice(method: Any, functions: dict[str, Any]) -> Any:
+    """A function or a Method record is replaced by a name, under which it is kept in `functions`."""
+    if isinstance(method, str):
+        return method
+    from nearfar.dr_tasks.methods.own import name_of
+    from nearfar.dr_tasks.methods.registry import is_own
+
+    choice = {"method": method} if is_own(method) else method
+    if not isinstance(choice, Mapping) or not is_own(function := choice.get("method")):
         return choice
     key = f"function {len(functions) + 1}"
     functions[key] = function
-    return {"name": getattr(function, "__name__", "own").strip("<>"), **choice, "method": key}
+    return {"name": name_of(function).strip("<>"), **choice, "method": key}

@@ -1,18 +1,16 @@
 """From a study's methods, sweeps and seeds to the maps that it wants. None of this needs the data."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from pydantic_core import to_jsonable_python
-
 from nearfar.dr_tasks.methods.method import Method
-from nearfar.dr_tasks.methods.recipe import parse_params
+from nearfar.dr_tasks.methods.parameters import shown
+from nearfar.dr_tasks.methods.recipe import check_installed, parse_params
 from nearfar.dr_tasks.methods.registry import find_method, method_names
-from nearfar.dr_tasks.methods.user_code import fingerprint
 from nearfar.errors import BadInput, unknown
-from nearfar.flows.study.model import Choice, Part, Study, WrongChoice
+from nearfar.flows.study.model import Choice, Study, WrongChoice
 from nearfar.flows.sweeps.ranges import Searched, searched
 
 # `cmds` stands in for `pca` where there are no coordinates.
@@ -26,6 +24,7 @@ class Wanted:
     method: Method
     params: dict[str, Any]
     seed: int
+    dims: int
     picked: Literal["by name", "by all", "by default"]
     floors: Mapping[Any, float]
     search: Searched = field(default_factory=dict)  # the parameters to tune
@@ -35,22 +34,26 @@ class Wanted:
     polishes: str | None = None  # the name or the key of the map that it starts from
     turn: int = 0  # how many maps of this run must come before it, one after another
 
+    @property
+    def if_refused(self) -> Literal["refused", "skipped"]:
+        """Only a method that was asked for by name fails the run."""
+        return "refused" if self.picked == "by name" else "skipped"
+
     def as_json(self) -> dict[str, Any]:
         """What was asked, before the data's size resolved it."""
         return {
             "method": self.method.name,
             "version": self.method.version,
-            "params": as_json(self.params),
+            "params": shown(self.params),
             "seed": self.seed,
         }
 
 
-def as_json(params: Mapping[str, Any]) -> dict[str, Any]:
-    return to_jsonable_python(params, fallback=fingerprint)
+def wanted_maps(study: Study, functions: Mapping[str, Any], whole: bool = True) -> list[Wanted]:
+    """Refuses any wrong name or value. `functions` are the caller's own methods, by name.
 
-
-def wanted_maps(study: Study, functions: Mapping[str, Callable[..., Any]]) -> list[Wanted]:
-    """Refuses any wrong name or value. `functions` are the caller's own methods, by name."""
+    A study that is not `whole` is one variant's part of it, and may lack methods that others have.
+    """
     found: list[Wanted] = []
     defaults = [] if study.methods or study.embeddings else [Choice(method=name) for name in DEFAULTS]
     for at, choice in enumerate(study.methods or defaults):
@@ -59,20 +62,18 @@ def wanted_maps(study: Study, functions: Mapping[str, Callable[..., Any]]) -> li
         except BadInput as error:
             raise WrongChoice(str(error), at) from None
     distinct = {
-        (one.name, one.method.name, repr(sorted(as_json(one.params).items())), one.seed): one for one in found
+        (one.name, one.method.name, repr(sorted(shown(one.params).items())), one.seed): one for one in found
     }
     found = _named(list(distinct.values()))
     names = Counter([one.name.lower() for one in found] + [name.lower() for name in study.embeddings])
     if twice := [name for name, count in names.items() if count > 1]:
         raise BadInput(f"Two maps would be called {twice[0]!r}. Give one another name.")
-    if study.tuning and not isinstance(study, Part) and not any(one.search for one in found):
+    if study.tuning and whole and not any(one.search for one in found):
         raise BadInput("No method has a parameter left to tune. Give one a `tune` table.")
-    return _marked(_linked(found, list(study.embeddings)), study)
+    return _marked(_linked(found, list(study.embeddings)), study, whole)
 
 
-def _chosen(
-    study: Study, choice: Choice, functions: Mapping[str, Callable[..., Any]], by_default: bool
-) -> Iterator[Wanted]:
+def _chosen(study: Study, choice: Choice, functions: Mapping[str, Any], by_default: bool) -> Iterator[Wanted]:
     names, everything = [choice.method], choice.method.lower() == "all"
     if everything:
         if choice.params or choice.sweep or choice.tune:
@@ -83,13 +84,15 @@ def _chosen(
     floors = study.floors | choice.floors
     for name in names:
         method = find_method(functions.get(name, name))
+        if not everything:
+            check_installed(method)
         label = (not everything and choice.name) or method.name
         for params in choice.settings():
             search = searched(method, choice.tune, params) if study.tuning else {}
             if not search:  # a required parameter may be among those that are tuned
                 parse_params(method, params)
             for seed in study.seeds if method.seeded else study.seeds[:1]:
-                yield Wanted(label, method, params, seed, picked, floors, search)
+                yield Wanted(label, method, params, seed, study.dims, picked, floors, search)
 
 
 def _named(found: list[Wanted]) -> list[Wanted]:
@@ -99,19 +102,18 @@ def _named(found: list[Wanted]) -> list[Wanted]:
     seeded = set()
     for one in found:
         first = firsts.setdefault(one.name, one)
-        ours, theirs = as_json(one.params), as_json(first.params)
+        ours, theirs = shown(one.params), shown(first.params)
         keys = {key for key in ours | theirs if ours.get(key) != theirs.get(key)}
         varying.setdefault(one.name, set()).update(keys)
-        seeded.update([one.name] * (one.seed != first.seed))
+        if one.seed != first.seed:
+            seeded.add(one.name)
 
     def named(one: Wanted) -> Wanted:
         swept = {key: value for key, value in one.params.items() if key in varying[one.name]}
         words = [f"{key}={value}" for key, value in swept.items()]
-        group, name = (
-            f"{one.name}:{','.join(own)}" if own else one.name
-            for own in (words, words + [f"seed={one.seed}"] * (one.name in seeded))
-        )
-        return replace(one, name=name, group=group, swept=as_json(swept))
+        seed = [f"seed={one.seed}"] if one.name in seeded else []
+        group, name = (f"{one.name}:{','.join(own)}" if own else one.name for own in (words, words + seed))
+        return replace(one, name=name, group=group, swept=shown(swept))
 
     return [named(one) for one in found]
 
@@ -147,12 +149,12 @@ def _linked(found: list[Wanted], given: list[str]) -> list[Wanted]:
     return [replace(one, polishes=parents.get(one.name), turn=turn(one.name)) for one in found]
 
 
-def _marked(found: list[Wanted], study: Study) -> list[Wanted]:
+def _marked(found: list[Wanted], study: Study, whole: bool) -> list[Wanted]:
     def aliases(one: Wanted) -> set[str]:
         names = ("all", one.name, one.group, one.name.partition(":")[0], one.method.name)
         return {name.lower() for name in names}
 
     asked = {name.lower() for name in study.recompute}
-    if (strange := asked.difference(*map(aliases, found))) and not isinstance(study, Part):
+    if (strange := asked.difference(*map(aliases, found))) and whole:
         raise unknown("method to recompute", min(strange), dict.fromkeys(one.group for one in found))
     return [replace(one, again=bool(asked & aliases(one))) for one in found]

@@ -8,13 +8,14 @@ import re
 import reprlib
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -22,6 +23,7 @@ from pydantic import (
     Field,
     Tag,
     ValidationError,
+    field_serializer,
     field_validator,
     model_validator,
 )
@@ -39,9 +41,13 @@ else:
     Floors = dict[Literal[FLOORED], float]
 AIMS = tuple(score.key for score in (*SCORES, *TRUTH_SCORES))
 Location = Annotated[str, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)]
+Age = Annotated[str, AfterValidator(lambda text: _an_age(text))]
 Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1)]
 Values = Annotated[list[Any], Field(min_length=1)]
 PACKAGED = Path(__file__).with_name("studies")
+MOST_VARIANTS = 100_000
+# These name a source or its files, or steer the sweep itself.
+UNSWEPT = ("path", "name", "label", "weights", "sweep", "seeds", "resample")
 AGE_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -65,11 +71,64 @@ class Source(SpaceOptions, Reading):
 
     @model_validator(mode="after")
     def _expands(self) -> "Source":
-        if self.sweep or self.resample:
-            from nearfar.flows.study.variants import swept
-
-            swept(self)
+        self.swept()
         return self
+
+    @property
+    def is_generated(self) -> bool:
+        """A path that exists comes before a name."""
+        from nearfar.storage.datasets import generated
+
+        return generated.is_generated(self.path) and not Path(self.path).exists()
+
+    def swept(self) -> "list[tuple[dict[str, Any], Source]]":
+        """Each combination of the swept values, with its source. Refuses any wrong key or value."""
+        if not self.sweep and not self.resample:
+            return [({}, self)]
+        own = [name for name in Source.model_fields if name not in UNSWEPT]
+        settings = list(type(_settings_of(self.path)).model_fields) if self.is_generated else []
+        for key in self.sweep.keys() - {*own, *settings}:
+            raise unknown("key to sweep", key, [*settings, *own])
+        if self.resample and not (settings or self.sample or "sample" in self.sweep):
+            raise BadInput(
+                "`resample` draws the data anew for each seed, so it needs a generator or a `sample`."
+            )
+        if self.resample and "seed" in self.sweep:
+            raise BadInput("Under `resample` the generator takes each of the seeds, so do not sweep its own.")
+        if math.prod(map(len, self.sweep.values())) > MOST_VARIANTS:
+            raise BadInput(f"A sweep has at most {MOST_VARIANTS:,} combinations.")
+        fixed, found = self.model_dump(exclude_unset=True, exclude={"sweep", "resample"}), {}
+        for combination in itertools.product(*self.sweep.values()):
+            values = dict(zip(self.sweep, combination, strict=True))
+            plain = validated(Source, fixed | {key: value for key, value in values.items() if key in own})
+            plain = plain.with_settings({key: value for key, value in values.items() if key not in own})
+            shown = {
+                key: _shown(getattr(plain, key) if key in own else value) for key, value in values.items()
+            }
+            found[repr(shown)] = (shown, plain)
+        return list(found.values())
+
+    def with_settings(self, settings: dict[str, Any]) -> "Source":
+        """With these settings of its generator."""
+        if not settings:
+            return self
+        _settings_of(path := with_values(self.path, settings))
+        return self.model_copy(update={"path": path})
+
+
+def with_values(name: str, values: dict[str, Any]) -> str:
+    words = ",".join(f"{key}={value}" for key, value in values.items())
+    return f"{name}{',' if ':' in name else ':'}{words}" if words else name
+
+
+def _settings_of(path: str) -> BaseModel:
+    from nearfar.storage.datasets import generated  # loads NumPy, which `--help` does not need
+
+    return generated.settings_of(path)
+
+
+def _shown(value: Any) -> Any:
+    return "+".join(value) or "none" if isinstance(value, list) else value
 
 
 class Range(Model):
@@ -137,6 +196,15 @@ class Choice(Model):
             params[key] = _typed(text)
         return {"method": method, "name": own[1] if own else None, "params": params}
 
+    @field_validator("params", "sweep", mode="before")
+    @classmethod
+    def _read_floats(cls, values: Any) -> Any:
+        return _untagged(values)
+
+    @field_serializer("params", "sweep", mode="wrap", when_used="json")
+    def _write_floats(self, values: Any, write: Any) -> Any:
+        return write(_tagged(values))
+
     def settings(self) -> list[dict[str, Any]]:
         combinations = itertools.product(*self.sweep.values())
         return [self.params | dict(zip(self.sweep, values, strict=True)) for values in combinations]
@@ -160,18 +228,14 @@ class Cluster(Model):
     memory: str | None = Field(
         None, description="Memory of each local worker, such as 4GB. Default: an equal share."
     )
+    wait: Age | None = Field(
+        None, description="How long to wait for workers of --scheduler, such as 2h. Default: 30m."
+    )
 
 
 class Retention(Model):
     keep_last: int | None = Field(None, ge=0, description="Keep the newest N runs.")
-    older_than: str | None = Field(None, description="Remove only runs older than this: 90m, 12h, 30d, 8w.")
-
-    @field_validator("older_than")
-    @classmethod
-    def _is_an_age(cls, value: str | None) -> str | None:
-        if value is not None:
-            parse_age(value)
-        return value
+    older_than: Age | None = Field(None, description="Remove only runs older than this: 90m, 12h, 30d, 8w.")
 
 
 class Study(Cluster):
@@ -223,10 +287,6 @@ class Study(Cluster):
         return numbered(names)
 
 
-class Part(Study):
-    """What a study asks of one variant of one source."""
-
-
 def numbered(names: list[str]) -> list[str]:
     """A repeated name gets its count: a-1, a-2."""
     counts, seen, found = Counter(names), Counter[str](), []
@@ -242,9 +302,10 @@ class InMemory:
 
     data: Mapping[str, Any] = field(default_factory=dict)
     labels: Any = None
-    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    ids: Any = None
+    functions: Mapping[str, Any] = field(default_factory=dict)  # and Method records
     maps: Mapping[str, Any] = field(default_factory=dict)
-    methods: list[Choice] = field(default_factory=list)  # whose parameters may be any objects
+    client: Any = None  # a Dask Client or cluster
 
 
 SECTIONS: dict[str, type[BaseModel]] = {
@@ -255,7 +316,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
 }
 
 
-def validated(model: type[BaseModel], values: dict[str, Any], origin: str = "") -> Any:
+def validated(model: type[BaseModel], values: Any, origin: str = "") -> Any:
     """The model, or a message that says where the first mistake is."""
     try:
         return model(**values)
@@ -328,6 +389,11 @@ def anchored(study: Study, folder: Path) -> Study:
     )
 
 
+def _an_age(text: str) -> str:
+    parse_age(text)
+    return text
+
+
 def parse_age(text: str) -> timedelta:
     match = re.fullmatch(r"\s*(\d{1,6}(?:\.\d+)?)\s*([a-z]+)\s*", text.lower())
     units = [unit for unit in AGE_UNITS.values() if match and unit.startswith(match[2])]
@@ -341,4 +407,21 @@ def _typed(text: str) -> Any:
     try:
         return json.loads({"none": "null", "true": "true", "false": "false"}.get(text.lower(), text))
     except ValueError:
-        return float(text) if re.fullmatch(r"-?\.\d+", text) else text
+        return float(text) if re.fullmatch(r"-?(\.\d+|inf)|nan", text) else text
+
+
+def _tagged(value: Any) -> Any:
+    """JSON has no infinity and no NaN, so they travel as {"float": "inf"}."""
+    if type(value) is dict:
+        return {key: _tagged(member) for key, member in value.items()}
+    if type(value) is list:
+        return [_tagged(member) for member in value]
+    return {"float": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _untagged(value: Any) -> Any:
+    if type(value) is dict:
+        if list(value) == ["float"] and str(value["float"]) in ("inf", "-inf", "nan"):
+            return float(value["float"])
+        return {key: _untagged(member) for key, member in value.items()}
+    return [_untagged(member) for member in value] if type(value) is list else value

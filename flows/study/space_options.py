@@ -1,7 +1,7 @@
 """How a bank becomes a space."""
 
 import os
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -26,6 +26,9 @@ class SpaceOptions(BaseModel):
         "Default: euclidean; cosine for text.",
     )
     weights: str | None = Field(None, description="A file with a square matrix of weights for the pairs.")
+    search: Literal["auto", "exact", "cells", "pynndescent"] = Field(
+        "auto", description="How neighbours are searched."
+    )
 
     @field_validator("preprocess", mode="before")
     @classmethod

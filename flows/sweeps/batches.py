@@ -1,39 +1,32 @@
-"""Small fits in batches: one Dask task takes several maps of a space through all their steps."""
+"""Small fits in batches: one Dask task takes several maps of a space through all their stages."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar, cast
 
-from nearfar.dr_tasks.executor import Executor, Held, Threads, row_blocks, single_blas
-from nearfar.dr_tasks.spaces.space import Space
+from nearfar.dr_tasks.executor import Executor, Threads, row_blocks, single_blas
 from nearfar.errors import StoreError
-from nearfar.flows import steps
-from nearfar.flows.job import Job, SourceJob
+from nearfar.flows import pipeline
+from nearfar.flows.context import Context
 from nearfar.flows.planning.capacity import Capacity
-from nearfar.flows.planning.plan import Plan
+from nearfar.flows.planning.plan import Planned
 from nearfar.flows.record import results
+from nearfar.flows.references import MapReference, Reference
 from nearfar.flows.runtime.dask_executor import DaskExecutor
-from nearfar.flows.runtime.progress import Progress
-from nearfar.flows.stages.space import open_space
-from nearfar.flows.study.model import InMemory
-from nearfar.flows.study.variants import Variant
 from nearfar.storage.core import lease
-from nearfar.storage.core.bank import Bank
-from nearfar.storage.core.records import Result, SourceRecord, Stage, new_run
-from nearfar.storage.core.spaces import StoredSpace
-from nearfar.storage.core.store import Store
 
 R = TypeVar("R")
 
 SMALL_ITEMS, SMALL_VALUES = 1000, 2**21
 MAPS_IN_BATCH = 16
-SILENT = Progress(shown=False)
 
 
-def is_small(space: Space) -> bool:
-    return space.items <= SMALL_ITEMS and space.items * (space.features or 0) <= SMALL_VALUES
+def is_small(space: Reference) -> bool:
+    features = space.record and space.record.features
+    return space.items <= SMALL_ITEMS and space.items * (features or 0) <= SMALL_VALUES
 
 
 class Nearby(DaskExecutor):
@@ -47,121 +40,105 @@ class Nearby(DaskExecutor):
         return super().map(function, blocks, *shared, resume=resume)
 
 
-class Inline(DaskExecutor):
-    """Inside a batch. Its blocks are too small to be worth threads, or keeping for a rerun."""
+@dataclass(frozen=True, kw_only=True)
+class Inline(Threads):
+    """The executor inside a batch, whose blocks are too small to be worth threads or keeping."""
 
-    @property
-    def cores(self) -> int:
-        return 1
+    capacity: Capacity
 
-    def map(
-        self, function: Callable[..., R], blocks: Sequence[Any], *shared: Any, resume: str | None = None
-    ) -> Iterator[R]:
-        return Threads(1, self.block_bytes).map(function, blocks, *shared)
+    @classmethod
+    def of(cls, capacity: Capacity) -> DaskExecutor:
+        return cast(DaskExecutor, cls(1, capacity.block_bytes, capacity=capacity))
 
-    def hold(self, function: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> Held:
-        return Threads(1, self.block_bytes).hold(function, blocks, *shared)
+    def keeping(self, parts: object) -> "Inline":
+        return self
 
     def whole(self, function: Callable[..., R], *args: Any) -> R:
-        return function(*args, Threads(1, self.block_bytes))
+        return function(*args, self)
 
 
-class _Occupied(StoreError):
-    """Another writer holds a key. It may be waiting for this very worker, so a batch never waits."""
+class _Stop(StoreError):
+    """Ends an attempt at a batch, without blaming a method."""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    built: set[str]
-    record: SourceRecord | None = None  # None if the batch met another writer
-    results: list[Result] = field(default_factory=list)
-    stages: list[Stage] = field(default_factory=list)
+def compare(
+    context: Context, space: Reference, maps: Sequence[Planned], only_scores: bool = False
+) -> list[MapReference]:
+    """Fit and score these maps, one step after another."""
+    plan = pipeline.with_planned(context, pipeline.open_plan(context, space), maps)
+    if plan.stores_distances:
+        space = space.after(pipeline.shared(context, space, plan, "distances"))
+        plan = pipeline.with_planned(context, pipeline.open_plan(context, space), maps)
+    found = pipeline.reduce(context, space, plan)
+    settled = [results.settled(space, one, found.get(one.wanted.name)) for one in maps]
+    return pipeline.assess(context, space, settled, plan.exact, only_scores)
 
 
-@dataclass(frozen=True)
-class Batch:
-    variant: Variant
-    prefix: str
-    bank: Bank
-    stored: StoredSpace
-    plan: Plan
-    profiled: bool
-
-    def run(self, store: Store, executor: DaskExecutor, built: set[str]) -> Outcome:
-        """pipeline.py's steps, one after another."""
-        job, plan = Job(self.variant.study, InMemory(), store, new_run(), executor, SILENT), self.plan
-        work = SourceJob(job, self.variant, self.prefix, [planned.wanted for planned in plan.maps])
-        work.bank, work.stored, work.space = self.bank, self.stored, open_space(self.stored)
-        job.built, work.as_tasks, space = built, False, self.stored.ref
-        if plan.stores_distances:
-            steps.distances(work, space)
-        for k in plan.widths:
-            steps.neighbours(work, space, k)
-        start_error = _error(steps.start, work, space, plan.start) if plan.start else None
-        if self.profiled:
-            steps.profile(work, space, plan.widths[0])
-        fits = sorted((one for one in plan.maps if one.fitting), key=lambda one: one.wanted.turn)
-        errors = {one.wanted.name: _error(steps.reduce, work, space, one) for one in fits}
-        results.record(work, plan, errors, steps.assess(work, space, plan) if work.maps else {}, start_error)
-        return Outcome(built, work.record, work.results, work.stages)
+def in_batches(context: Context, space: Reference, maps: Sequence[Planned]) -> list[MapReference]:
+    """The first batch makes the stages that all share. The others then run side by side."""
+    count = 1 if any(one.wanted.turn for one in maps) else -(-len(maps) // MAPS_IN_BATCH)
+    first, *others = (maps[span] for span in row_blocks(len(maps), -(-len(maps) // count)))
+    found = one_batch(context, space, first)
+    for own in side_by_side(context, lambda batch: one_batch(context, space, batch), others):
+        found += own
+    return found
 
 
-def compare(work: SourceJob, plan: Plan) -> None:
-    """Where one batch cannot hold all maps, the first makes the stages that the others share."""
-    count = -(-len(plan.maps) // MAPS_IN_BATCH)
-    if count <= 1 or any(one.wanted.turn for one in plan.maps):
-        first, others = outcome(work, plan, profiled=True), []
-    else:
-        first = outcome(work, replace(plan, maps=[]), profiled=True)
-        spans = row_blocks(len(plan.maps), -(-len(plan.maps) // count))
-        others = side_by_side(work, lambda span: outcome(work, replace(plan, maps=plan.maps[span])), spans)
-    assert first.record is not None
-    work.record = first.record
-    work.stages += first.stages + [stage for one in others for stage in one.stages if stage.stage == "scores"]
-    for one in (first, *others):
-        work.results += one.results
-        work.record.warnings = list(dict.fromkeys(work.record.warnings + one.record.warnings))  # type: ignore[union-attr]
-    for result in work.results:
-        result.reused = result.reused and result.embedding not in work.job.built
-
-
-def side_by_side(work: SourceJob, function: Callable[[Any], R], values: Sequence[Any]) -> list[R]:
-    threads = ThreadPoolExecutor(2 * work.executor.capacity.workers)
+def side_by_side(context: Context, function: Callable[[Any], R], values: Sequence[Any]) -> list[R]:
+    threads = ThreadPoolExecutor(2 * context.executor.capacity.workers)
     try:
         return list(threads.map(function, values))
     finally:
         threads.shutdown(cancel_futures=True)
 
 
-def outcome(work: SourceJob, plan: Plan, profiled: bool = False) -> Outcome:
-    """Of a plan's maps: on one worker if the space is small, else from here, over all workers."""
-    job, batch = work.job, Batch(work.variant, work.prefix, work.bank, work.stored, plan, profiled)
-    if not is_small(work.space):
-        return batch.run(job.store, job.executor, job.built)
+def one_batch(
+    context: Context, space: Reference, maps: Sequence[Planned], only_scores: bool = False
+) -> list[MapReference]:
+    """On one worker if the space is small; else from here, over all workers."""
+    plain = Context(context.store, context.executor, variant=context.variant, brief=context.brief)
+    if not is_small(space):
+        return compare(plain, space, maps, only_scores)
+    plain = replace(plain, executor=Inline.of(context.executor.capacity))
+    if space.stages[1].reused:  # all may be stored, and then no worker is needed
+        with suppress(_Stop):
+            return compare(replace(plain, around_build=_stop), space, maps, only_scores)
     built: set[str] = set()
-    while not job.store.stopping():
-        found = job.executor.whole(_batch, batch, job.store, job.executor.capacity, built)
-        job.built.update(built := found.built)
-        if found.record:
+    while not context.store.stopping():
+        found, built = context.executor.whole(_batch, plain, space, maps, only_scores, built)
+        if found:
             return found
         time.sleep(lease.POLL)
     raise StoreError("The run was stopped.")
 
 
-def _batch(batch: Batch, store: Store, capacity: Capacity, built: set[str], _: Executor) -> Outcome:
-    def occupied() -> bool:
-        raise _Occupied
+def _batch(
+    context: Context,
+    space: Reference,
+    maps: Sequence[Planned],
+    only_scores: bool,
+    built: set[str],
+    _: Executor,
+) -> tuple[list[MapReference], set[str]]:
+    """No maps if another writer holds a key: it may be waiting for this very worker, so a batch never waits.
 
-    try:
-        with single_blas():
-            return batch.run(replace(store, stopping=occupied), Inline(None, capacity), built)  # type: ignore[arg-type]
-    except _Occupied:
-        return Outcome(built)
+    `built` has the keys that earlier attempts built, which this one must not report as reused.
+    """
+
+    def noting(label: str | None, build: Callable[[], Any]) -> Any:
+        found = build()
+        built.update(key for key, (_, reused) in found.items() if not reused)
+        return found
+
+    earlier, context = (
+        set(built),
+        replace(context, store=replace(context.store, stopping=_stop), around_build=noting),
+    )
+    with single_blas(), suppress(_Stop):
+        found = compare(context, space, maps, only_scores)
+        return [one.having_built(earlier) for one in found], built
+    return [], built
 
 
-def _error(step: Callable[..., str], *args: Any) -> BaseException | None:
-    try:
-        step(*args)
-    except (Exception, SystemExit) as error:
-        return results.method_error(error)
-    return None
+def _stop(*_: object) -> Any:
+    raise _Stop

@@ -8,81 +8,78 @@ import numpy as np
 from nearfar.dr_tasks.numerics.alignment import movement
 from nearfar.dr_tasks.quality import contest
 from nearfar.dr_tasks.quality.intervals import interval
-from nearfar.flows.job import SourceJob
-from nearfar.storage.core.records import LOWER_IS_BETTER, Estimate, Group, Ranking, Result
+from nearfar.storage.core.records import LOWER_IS_BETTER, Estimate, Group, Ranking, Result, RunRecord
 from nearfar.storage.core.store import Store
 
 NEIGHBOURS = 10
 OF_THE_DATA = ("data_label_accuracy",)
 
 
-class Tally:
-    """Takes the sources of a run as they finish."""
-
-    def __init__(self) -> None:
-        self._members: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
-        self._groups: dict[tuple[str, str], Group] = {}
-        self._certain: set[tuple[str, str]] = set()  # groups that no seed affects
-        self._resampled: set[str] = set()
-
-    def add(self, work: SourceJob) -> None:
-        variant, seeded = (
-            work.variant,
-            {one.group for one in work.wanted if one.method.seeded},
-        )
-        members: dict[str, list[Result]] = defaultdict(list)
-        for result in work.results:
-            if result.status == "done":
-                members[str(result.group)].append(result)
+def groups(store: Store, record: RunRecord, seeded: set[str]) -> list[Group]:
+    """None for a plain comparison, whose results say it all. `seeded` names the maps that a seed affects."""
+    sources = {source.name: source for source in record.sources}
+    cases: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in record.results:
+        if result.status == "done":
+            cases[str(sources[result.source].case)][str(result.group)].append(result)
+    if len(cases) < 2 and not any(
+        len(own) > 1 or own[0].swept for one in cases.values() for own in one.values()
+    ):
+        return []
+    found: list[Group] = []
+    for case, members in cases.items():
+        source, own = sources[next(iter(members.values()))[0].source], {}
+        resampled = source.replicate is not None
         for name, results in members.items():
-            stability, moved = _agreement(work.job.store, results) if len(results) > 1 else (None, None)
-            self._members[variant.case][name] += results
-            self._groups[variant.case, name] = Group(
-                case=variant.case,
-                dataset=variant.dataset,
-                variant=variant.values,
+            times = [result.seconds for result in results if result.seconds is not None]
+            stability, moved = (None, None) if resampled or len(results) < 2 else _agreement(store, results)
+            own[name] = Group(
+                case=case,
+                dataset=str(source.dataset),
+                variant=source.variant,
                 name=name,
                 method=results[0].method,
                 swept=results[0].swept,
-                maps=len(self._members[variant.case][name]),
+                maps=len(results),
+                seconds=float(np.mean(times)) if times else None,
                 stability=stability,
                 movement=moved,
             )
-            if variant.replicate is not None:
-                self._resampled.add(variant.case)
-            elif name not in seeded and results[0].form != "landmarks":
-                self._certain.add((variant.case, name))
-
-    def groups(self) -> list[Group]:
-        """None for a plain comparison, whose results say it all."""
-        if len(self._members) < 2 and not any(one.maps > 1 or one.swept for one in self._groups.values()):
-            return []
-        for case, members in self._members.items():
-            for name, results in members.items():
-                times = [result.seconds for result in results if result.seconds is not None]
-                self._groups[case, name].seconds = float(np.mean(times)) if times else None
-            keys = dict.fromkeys(key for results in members.values() for key in results[0].scores)
-            for score in (key for key in keys if key not in OF_THE_DATA):
-                self._estimate(case, score)
-        return [self._groups[case, name] for case, members in self._members.items() for name in members]
-
-    def _estimate(self, case: str, score: str) -> None:
-        by_seed = {
-            name: {one.seed: value for one in results if (value := one.scores.get(score)) is not None}
-            for name, results in self._members[case].items()
-        }
-        values = {name: np.array(list(own.values())) for name, own in by_seed.items() if own}
         # One map of a method that depends on its seed says nothing of its spread.
-        tested = [name for name in values if len(values[name]) > 1 or (case, name) in self._certain]
-        ranks = {}
-        if len(tested) == len(values) > 1:
-            paired = case in self._resampled and len({tuple(by_seed[name]) for name in tested}) == 1
-            merits = [_sign(score) * values[name] for name in tested]
-            ranks = dict(zip(tested, contest.tied_ranks(merits, paired), strict=True))
-        for name, own in values.items():
-            mean = float(own.mean())
-            ends = list(interval(mean, own, limits=(-np.inf, np.inf))) if len(own) > 1 else None
-            self._groups[case, name].scores[score] = Estimate(mean=mean, interval=ends, rank=ranks.get(name))
+        testable = all(
+            len(results) > 1 or not (resampled or results[0].name in seeded or results[0].form == "landmarks")
+            for results in members.values()
+        )
+        scores = dict.fromkeys(key for results in members.values() for key in results[0].scores)
+        for score in (key for key in scores if key not in OF_THE_DATA):
+            for name, estimate in _estimates(members, score, testable, resampled).items():
+                own[name].scores[score] = estimate
+        found += own.values()
+    return found
+
+
+def _estimates(
+    members: dict[str, list[Result]], score: str, testable: bool, resampled: bool
+) -> dict[str, Estimate]:
+    by_seed = {
+        name: {one.seed: value for one in results if (value := one.scores.get(score)) is not None}
+        for name, results in members.items()
+    }
+    values = {name: np.array(list(own.values())) for name, own in by_seed.items() if own}
+    ranks, found = {}, {}
+    if (
+        testable
+        and len(values) > 1
+        and all(len(own) > 1 or len(members[name]) == 1 for name, own in values.items())
+    ):
+        paired = resampled and len({tuple(by_seed[name]) for name in values}) == 1
+        merits = [_sign(score) * own for own in values.values()]
+        ranks = dict(zip(values, contest.tied_ranks(merits, paired), strict=True))
+    for name, own in values.items():
+        mean = float(own.mean())
+        ends = list(interval(mean, own, limits=(-np.inf, np.inf))) if len(own) > 1 else None
+        found[name] = Estimate(mean=mean, interval=ends, rank=ranks.get(name))
+    return found
 
 
 def rankings(groups: list[Group]) -> dict[str, Ranking]:

@@ -186,13 +186,13 @@ def _command() -> str:
     return shlex.join(["nearfar", *(word for word in sys.argv[1:] if word != "--json")])
 
 
-def _carry_out(study: Study, dry_run: bool, as_json: bool) -> int:
+def _carry_out(study: Study, only_plan: bool, as_json: bool) -> int:
     from nearfar.cli import printing
 
-    if dry_run:
-        from nearfar.flows.planning.dry_run import foreseen
+    if only_plan:
+        from nearfar.flows.planning.dry_run import dry_run
 
-        plan = foreseen(study)
+        plan = dry_run(study)
         printing.document(plan) if as_json else printing.plan(plan)
         return int(any(task["action"] == "refused" for source in plan["sources"] for task in source["tasks"]))
     from nearfar.flows.launch import launch

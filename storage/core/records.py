@@ -2,16 +2,18 @@
 
 import secrets
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, computed_field, model_validator
 
 from nearfar.errors import BadInput
+from nearfar.notes import as_note, notes_json
 
 LOWER_IS_BETTER = ("stress", "procrustes", "truth_procrustes")
 LISTED = 40  # names in a message
 
 Status = Literal["done", "failed", "refused", "skipped"]
+Notes = Annotated[list[Any], BeforeValidator(lambda notes: [as_note(note) for note in notes])]
 
 
 class Record(BaseModel):
@@ -19,15 +21,37 @@ class Record(BaseModel):
     model_config = ConfigDict(extra="allow")
 
 
-class Stage(Record):
+class Remarked(Record):
+    """Notes and warnings are lists of sentences. `remarks` repeats them with their codes and fields."""
+
+    warnings: Notes = []
+    notes: Notes = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_remarks(cls, values: Any) -> Any:
+        if isinstance(values, dict) and "remarks" in values:
+            return {key: value for key, value in values.items() if key != "remarks"} | values["remarks"]
+        return values
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def remarks(self) -> dict[str, list[dict[str, Any]]]:
+        return {"warnings": notes_json(self.warnings), "notes": notes_json(self.notes)}
+
+
+class StageRecord(Record):
+    model_config = ConfigDict(frozen=True)
+
     stage: str
     source: str
+    map: str | None = None  # the result that it belongs to, if not to the whole source
     key: str
     reused: bool
     seconds: float
 
 
-class SourceRecord(Record):
+class SourceRecord(Remarked):
     name: str  # unique in the run
     items: int
     features: int | None
@@ -43,12 +67,11 @@ class SourceRecord(Record):
     drift: dict[str, Any] | None = None  # of the items that are new since the study's previous run
     dataset: str | None = None  # the study's source, of which this is a variant
     variant: dict[str, Any] = {}  # its swept values
+    case: str | None = None  # the variant's name, which its replicates share
     replicate: int | None = None  # the seed that drew its data
-    warnings: list[str] = []
-    notes: list[str] = []
 
 
-class Result(Record):
+class Result(Remarked):
     name: str  # unique in the run
     method: str
     params: dict[str, Any] = {}
@@ -74,8 +97,6 @@ class Result(Record):
     new_scores: dict[str, float | None] = {}  # of the items that are new since then, and of the others
     scores: dict[str, float | None] = {}
     intervals: dict[str, list[float]] = {}
-    warnings: list[str] = []
-    notes: list[str] = []
 
 
 class Estimate(Record):
@@ -136,7 +157,7 @@ class SpaceRanking(Record):
     agreement: list[list[float]]  # for each two, the share of 10 neighbours that they have in common
 
 
-class RunRecord(Record):
+class RunRecord(Remarked):
     run: str
     name: str | None = None
     status: Literal["running", "done", "failed", "interrupted"] = "running"
@@ -146,17 +167,17 @@ class RunRecord(Record):
     seconds: float | None = None
     command: str | None = None
     flow_run: str | None = None  # Prefect's id
-    study: dict[str, Any] = {}
+    folder: str | None = None  # in which the command ran
+    asked: dict[str, Any] = {}  # the study as asked, with absolute paths and without `recompute`
+    study: dict[str, Any] = {}  # with one source for each variant
     versions: dict[str, str] = {}
     sources: list[SourceRecord] = []
     results: list[Result] = []
-    stages: list[Stage] = []
+    stages: list[StageRecord] = []
     groups: list[Group] = []
     rankings: dict[str, Ranking] = {}  # by score
     tuned: list[Tuned] = []
     spaces: list[SpaceRanking] = []
-    warnings: list[str] = []
-    notes: list[str] = []
 
     def summary(self) -> dict[str, Any]:
         return self.model_dump(include={"run", "name", "started", "status", "seconds"}) | {

@@ -1,7 +1,6 @@
 """Whole comparisons, on a real Prefect server and a real Dask cluster."""
 
 import os
-from functools import partial
 
 import numpy as np
 import pytest
@@ -14,11 +13,6 @@ from nearfar.flows.stored.diff import differences
 from nearfar.storage.core import upkeep
 
 X, LABELS = (part[:300] for part in load_digits(return_X_y=True))
-
-
-@pytest.fixture
-def compare(cluster, tmp_path):
-    return partial(nearfar.compare, scheduler=cluster, store=tmp_path / "store")
 
 
 def test_a_run_stores_the_maps_and_scores_of_embed_and_assess_as_plain_zarr(compare):

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 
+from nearfar.dr_tasks.quality.assessment import Sampling
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.flows.planning.capacity import Capacity
-from nearfar.flows.planning.plan import make_plan
+from nearfar.flows.planning.plan import plan_maps
 from nearfar.flows.study.choices import wanted_maps
 from nearfar.flows.study.model import Study
 
@@ -12,7 +15,8 @@ GB = 10**9
 def plan(items, methods, memory=8 * GB, metric="euclidean", **options):
     study = Study(sources=[{"path": "digits"}], methods=methods, **options)
     rows = np.broadcast_to(np.uint8(0), (items, items if metric == "precomputed" else 784))
-    return make_plan(study, wanted_maps(study, {}), Space(rows, metric), Capacity(2, 1, memory))
+    maps, notes = plan_maps(wanted_maps(study, {}), Space(rows, metric), Capacity(2, 1, memory))
+    return SimpleNamespace(maps=maps, notes=notes)
 
 
 def test_what_cannot_fit_is_refused_with_advice_that_works():
@@ -37,10 +41,12 @@ def test_a_method_of_coordinates_is_skipped_under_all_and_refused_by_name():
     assert (statuses["pca"], statuses["som"], statuses["mds"]) == ("skipped", "refused", None)
 
 
-def test_scores_are_sampled_above_100000_items_and_exact_ones_must_fit():
-    assert (plan(100_000, ["pca"]).sampling.queries, plan(100_001, ["pca"]).sampling.queries) == (None, 5000)
-    assert plan(20_000, ["pca"], exact=True).sampling.exact_spearman
+def test_scores_are_sampled_above_100000_items():
+    assert (Sampling.of(100_000).queries, Sampling.of(100_001).queries) == (None, 5000)
+    assert Sampling.of(20_000, exact=True).exact_spearman
 
 
 def test_coil_100_is_scored_exactly_by_a_worker_of_1_gb():
-    assert plan(7200, ["pca"], memory=GB).sampling.exact_spearman
+    sampling = Sampling.of(7200)
+    assert sampling.exact_spearman
+    assert sampling.memory(7200) <= Capacity(2, 1, GB).task_bytes

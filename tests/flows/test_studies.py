@@ -2,7 +2,6 @@
 
 import json
 import os
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,22 +19,17 @@ X = generate("clusters:n=60").rows
 
 
 @pytest.fixture
-def compare(cluster, tmp_path):
-    return partial(nearfar.compare, scheduler=cluster, store=tmp_path / "store")
-
-
-@pytest.fixture
 def batched(monkeypatch):
-    monkeypatch.setattr("nearfar.flows.sources.BATCHED_FROM", 0)
+    monkeypatch.setattr("nearfar.flows.study.checks.LARGE_FROM", 0)
     monkeypatch.setattr("nearfar.flows.sweeps.batches.MAPS_IN_BATCH", 2)
 
 
 @pytest.fixture
-def command(cluster, tmp_path):
+def command(shared, tmp_path):
     """`nearfar run`, in this process. Gives what it printed, and the run."""
 
     def run(*words):
-        where = ["--scheduler", cluster, "--store", str(tmp_path / "store")]
+        where = ["--store", str(tmp_path / "store")]
         done = CliRunner().invoke(
             run_command, [*words, *where], standalone_mode=False, catch_exceptions=False
         )
@@ -126,6 +120,47 @@ def test_rankfit_polishes_a_map_of_its_run_or_of_the_store(compare, request, in_
     stored = f"rankfit:polish={first.results[1]['embedding']},iterations=40"
     np.testing.assert_allclose(compare(X, stored).coordinates(), expected, atol=1e-5)
     assert compare(X + X**2, stored).results[0]["status"] == "refused"
+
+
+def test_a_named_study_aligns_its_maps_in_batches_too(compare, batched):
+    def turning(x):
+        return x[:, :2] * (-1) ** len(x)
+
+    first, second = (compare(rows, turning, name="study") for rows in (X[:59], X))
+    np.testing.assert_allclose(second.coordinates()[:59], first.coordinates(), atol=1e-9)
+    assert [note["code"] for note in second.results[0]["remarks"]["notes"]] == ["aligned"]
+
+
+@pytest.mark.parametrize("update", ["refit", "place"])
+def test_a_dry_run_gives_the_keys_of_the_run(command, tmp_path, update):
+    study = tmp_path / "s.toml"
+    study.write_text(
+        f'name="s"\nupdate="{update}"\nsources=[{{path="rows.npy"}}]\nembeddings={{theirs="theirs.npy"}}\n'
+        'methods=["sammon", "rankfit:polish=sammon,iterations=5"]'
+    )
+
+    def planned():
+        (source,) = json.loads(command(str(study), "--dry-run", "--json")[0].stdout)["sources"]
+        return {one["task"]: (one["action"], one["key"]) for one in source["tasks"]}
+
+    for items in (50, 60):
+        np.save(tmp_path / "rows.npy", X[:items])
+        np.save(tmp_path / "theirs.npy", X[:items, :2])
+        before, run, after = planned(), command(str(study))[1], planned()
+        assert {action for action, _ in after.values()} == {"reuse"}
+        for result in run.results:
+            assert after[result["name"]][1] == result["embedding"]
+            assert before[result["name"]] in [("compute", None), ("compute", result["embedding"])]
+    assert (before["rankfit"][1] is None) == (update == "refit")  # a kept map waits for no fit
+
+
+def test_the_record_keeps_the_study_as_asked_and_its_folder(compare, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("rows.npy", X)
+    record = compare("rows.npy", "pca", sweep={"sample": [20]}, resample=True, recompute="pca").record
+    asked = {"path": str(tmp_path / "rows.npy"), "sweep": {"sample": [20]}, "resample": True}
+    assert (record.asked["sources"], record.folder) == ([asked], str(tmp_path))
+    assert "recompute" not in record.asked
 
 
 def test_a_parameter_may_be_any_python_object(compare):

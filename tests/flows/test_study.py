@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from nearfar.flows.study.choices import wanted_maps
@@ -120,6 +122,12 @@ def test_a_packaged_study_loads_by_name_in_both_forms(name, sources):
     assert {one.method.name for one in wanted_maps(quick, {})} <= {
         one.method.name for one in wanted_maps(full, {})
     }
+
+
+def test_infinite_parameters_survive_the_json_of_a_deployment():
+    study = Study(sources=[{"path": "digits"}], methods=["own=m:f:p=inf,q=-inf,r=null,s=info"])
+    again = Study(**json.loads(json.dumps(study.as_json(), allow_nan=False)))
+    assert again.methods[0].params == {"p": float("inf"), "q": -float("inf"), "r": None, "s": "info"}
 
 
 def test_a_polisher_follows_the_map_of_its_own_seed_and_a_circle_is_refused():

@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 
@@ -14,11 +12,6 @@ from nearfar.storage.core import upkeep
 from nearfar.storage.datasets.generated import generate
 
 X = generate("swiss-roll:n=90").rows
-
-
-@pytest.fixture
-def compare(cluster, tmp_path):
-    return partial(nearfar.compare, scheduler=cluster, store=tmp_path / "store")
 
 
 def test_the_search_starts_at_the_defaults_and_finds_a_known_optimum_past_failures():

@@ -16,7 +16,7 @@ def run(cluster, tmp_path_factory):
     ]
     options = {"sweep": {"dim": [40, 4]}, "resample": True, "seed": [0, 1], "tuning": {"trials": 2}}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("nearfar.flows.sources.BATCHED_FROM", 0)
+        patch.setattr("nearfar.flows.study.checks.LARGE_FROM", 0)
         store = tmp_path_factory.mktemp("study")
         return nearfar.compare("manifold:n=40", methods, scheduler=cluster, store=store, **options)
 
