@@ -2,6 +2,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
+  { ignores: ["report/page/libraries.js"] },
   js.configs.recommended,
   {
     languageOptions: { globals: { ...globals.browser, Plotly: "readonly" } },

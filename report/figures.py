@@ -12,7 +12,8 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm, PowerNorm
 from nearfar.errors import BadInput
 from nearfar.report.drawing import diagnostics, lattice, palette, scatter
 from nearfar.report.html import room
-from nearfar.report.text.scores import AREA, decimals, finished, sized_name
+from nearfar.report.text.scores import decimals, finished, sized_name
+from nearfar.scores import AREA
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.records import Result, RunRecord, SourceRecord
 from nearfar.storage.core.runs import embedding_of
@@ -185,12 +186,19 @@ def plot_distances(run: Run, name: str | None = None, ax: Axes | None = None) ->
 def plot_codebook(run: Run, name: str = "som", ax: Axes | None = None) -> Axes:
     """What each node of a SOM stands for: an image, or a bar for each feature."""
     result, embedding = _som(run, name)
-    image = lattice.codebook_image(embedding, StoredSpace.open(run.store, result.space).image_shape)
-    if image is None:
-        raise BadInput(f"A codebook is drawn for images, or for up to {lattice.BARS} features.")
+    shape = StoredSpace.open(run.store, result.space).image_shape
     ax = _axes(ax)
-    ax.imshow(image)
+    ax.imshow(lattice.codebook_image(embedding, shape))
     ax.set_axis_off()
+    ax.text(
+        0.5,
+        -0.01,
+        lattice.codebook_legend(embedding, shape),
+        transform=ax.transAxes,
+        ha="center",
+        va="top",
+        size=7,
+    )
     return _titled(ax, result)
 
 

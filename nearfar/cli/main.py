@@ -7,7 +7,7 @@ import sys
 import click
 
 from nearfar import __version__
-from nearfar.cli import computing, reading, upkeep
+from nearfar.cli import atlas, computing, reading, upkeep
 from nearfar.errors import BadInput
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
@@ -22,7 +22,7 @@ def nearfar() -> None:
     """
 
 
-for command in (*computing.COMMANDS, *reading.COMMANDS, upkeep.store):
+for command in (*computing.COMMANDS, *reading.COMMANDS, atlas.atlas, upkeep.store):
     nearfar.add_command(command)
 
 

@@ -36,11 +36,18 @@ def node_values(embedding: Artifact, name: str) -> np.ndarray:
     return matrix
 
 
-def codebook_image(embedding: Artifact, image_shape: tuple[int, ...] | None) -> Image.Image | None:
-    """Each node as an image, or as a bar for each feature. None if they are too many for bars."""
+def codebook_legend(embedding: Artifact, image_shape: tuple[int, ...] | None) -> str:
+    features = embedding.array("model/codebook").shape[1]
+    if image_shape:
+        return "What each node stands for, as an image."
+    if features <= BARS:
+        return "What each node stands for: a bar for each feature."
+    return f"What each node stands for: bars for the {BARS} of its {features:,} features that vary most."
+
+
+def codebook_image(embedding: Artifact, image_shape: tuple[int, ...] | None) -> Image.Image:
+    """Each node as an image, or as bars."""
     codebook = embedding.array("model/codebook")
-    if image_shape is None and codebook.shape[1] > BARS:
-        return None
     tiles = _images(codebook[:], image_shape) if image_shape else _bars(codebook[:])
     rows, columns = cells(embedding)
     height, width = tiles.shape[1:3]
@@ -63,6 +70,7 @@ def _images(codebook: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 def _bars(codebook: np.ndarray) -> np.ndarray:
     """Each feature runs from its least value among the nodes to its greatest."""
+    codebook = codebook[:, np.sort(np.argsort(-codebook.std(axis=0), kind="stable")[:BARS])]
     features, spread = codebook.shape[1], np.ptp(codebook, axis=0)
     heights = 2 + (BARS - 2) * (codebook - codebook.min(axis=0)) / np.where(spread > 0, spread, 1)
     width = BARS // features

@@ -17,11 +17,11 @@ from nearfar.report import figures
 from nearfar.report.drawing import lattice
 from nearfar.report.html import room
 from nearfar.report.text import tables
-from nearfar.report.text.scores import AREA, decimals, finished, short_name, sized_name
+from nearfar.report.text.scores import decimals, finished, short_name, sized_name
+from nearfar.scores import AREA
 from nearfar.storage.core.bank import Bank
 from nearfar.storage.core.records import Result, RunRecord, SourceRecord
 from nearfar.storage.core.runs import embedding_of
-from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 
 FORMATS = ("png", "svg", "pdf")
@@ -102,9 +102,7 @@ def _plots_of(store: Store, result: Result) -> dict[str, Callable]:
         plots["loss"] = figures.plot_loss
     if lattice.is_lattice(embedding):
         plots |= {values: partial(figures.plot_nodes, values=values) for values in ("umatrix", "hits")}
-        features = embedding.array("model/codebook").shape[1]
-        if features <= lattice.BARS or StoredSpace.open(store, result.space).image_shape:
-            plots["codebook"] = figures.plot_codebook
+        plots["codebook"] = figures.plot_codebook
     return plots
 
 

@@ -36,6 +36,12 @@ def picture(coordinates: np.ndarray, groups: np.ndarray | None = None) -> Pictur
     return Picture(points + offsets * 0.48 * gap / np.sqrt(counts.max()), note)
 
 
+def normalised(coordinates: np.ndarray) -> np.ndarray:
+    """Fit for float32, by a shift to a middle item and a power of two, which keep a grid's ties."""
+    values = coordinates - np.quantile(coordinates, 0.5, axis=0, method="lower")
+    return np.ldexp(values, -np.frexp(np.abs(values).max())[1])
+
+
 def _sunflowers(spot_of: np.ndarray, counts: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Each spot's items at even density in a disc of radius sqrt(count), each group in a wedge of it."""
     spot = np.repeat(np.arange(len(counts)), counts)

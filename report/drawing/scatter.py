@@ -1,20 +1,21 @@
 """A map in matplotlib: its dots, thumbnails and legend."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgba, to_rgba_array
+from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from scipy.spatial import KDTree
 
 from nearfar.errors import BadInput
 from nearfar.report.drawing import links, palette, sprites
 from nearfar.report.drawing.picture import picture, reference, turn
-from nearfar.report.html import columns, room, sample
+from nearfar.report.html import columns, room
+from nearfar.report.html.extras import quality
 from nearfar.report.text.scores import finished
 from nearfar.storage.core.bank import Bank
 from nearfar.storage.core.records import Result, RunRecord
@@ -34,7 +35,9 @@ class Placed:
     items: np.ndarray  # in the bank
     points: np.ndarray
     note: str
-    column: columns.Column
+    table: columns.Table
+    scale: columns.Scale
+    shades: np.ndarray
 
 
 def place(
@@ -46,50 +49,42 @@ def place(
     align: bool = False,
 ) -> Placed:
     source = record.source_of(result)
-    bank, items = Bank.open(store, source.bank), StoredSpace.open(store, source.space).kept
+    table = columns.Table(Bank.open(store, source.bank), StoredSpace.open(store, source.space))
     coordinates = embedding_of(store, result).read("coordinates")
     if tuple(axes) != (0, 1):
         if len(axes) != 2 or not all(0 <= axis < result.dims for axis in axes):
             raise BadInput(f"Give two axes of {result.name}, from 0 to {result.dims - 1}.")
         coordinates = coordinates[:, list(axes)]
-    column = _column(store, result, bank, items, colour)
-    drawing = picture(coordinates, column.values)
+    scale, shades = _shaded(store, result, table, colour)
+    drawing = picture(coordinates, shades)
     points = drawing.points
     if align:
         onto = embedding_of(store, reference(finished(record, source))).read("coordinates")
         points = points @ turn(result, points, picture(onto).points)
-    return Placed(result, bank, items, points, drawing.note, column)
+    return Placed(result, table.bank, table.space.kept, points, drawing.note, table, scale, shades)
 
 
-def _column(store: Store, result: Result, bank: Bank, items: np.ndarray, name: str | None) -> columns.Column:
-    offered = columns.described(bank, items)
-    if name is None and bank.labels is not None:
-        return offered[0]
-    if name is not None and name in columns.feature_names(bank):
-        offered += columns.features(bank, items)
-    offered.append(columns.Column(QUALITY, sample.quality(store.get(str(result.assessment)), len(items))))
-    for column in offered:
-        if column.name == (name or QUALITY):
-            return column
-    names = [column.name for column in offered] + columns.feature_names(bank)
-    raise BadInput(f"There is no column {name!r} to colour by. Choose one of: {', '.join(names[:40])}.")
+def _shaded(
+    store: Store, result: Result, table: columns.Table, name: str | None
+) -> tuple[columns.Scale, np.ndarray]:
+    rows, names = np.arange(table.space.items), [colouring.name for colouring in table.colourings]
+    name = name or (columns.LABEL if table.labelled else QUALITY)
+    if name in names:
+        return columns.shaded(columns.Colouring(name, table.read(rows, [names.index(name)])[0]), rows)
+    if name == QUALITY:
+        own = quality(store.get(str(result.assessment)), len(rows))
+        return columns.shaded(replace(own, name="The item's own R_NX area", ends=None), rows)
+    offered = ", ".join([*names[:40], QUALITY])
+    raise BadInput(f"There is no column {name!r} to colour by. Choose one of: {offered}.")
 
 
-def _colours(column: columns.Column) -> np.ndarray:
+def _colours(placed: Placed) -> np.ndarray:
     """RGBA for each item."""
-    table: tuple[str, ...]
-    if column.levels is not None:
-        known, table, index = column.values >= 0, palette.COLOURS, column.values % len(palette.COLOURS)
+    if placed.scale.levels is None:
+        colours = palette.ramp(columns.NO_VALUE)
     else:
-        (low, high), table = _span(column), tuple(palette.ramp())
-        known = np.isfinite(column.values)
-        shares = np.clip((np.where(known, column.values, low) - low) / (high - low or 1), 0, 1)
-        index = np.round(shares * (len(table) - 1)).astype(int)
-    return np.where(known[:, None], to_rgba_array(table)[index], to_rgba(palette.MISSING))
-
-
-def _span(column: columns.Column) -> tuple[float, float]:
-    return (0, 1) if column.name == QUALITY else column.span
+        colours = [palette.style(shade)[0] for shade in range(columns.NO_VALUE)]
+    return to_rgba_array([*colours, palette.MISSING])[placed.shades]
 
 
 def _shuffled(count: int) -> np.ndarray:
@@ -103,12 +98,12 @@ def _size(ax: Axes) -> np.ndarray:
 
 
 def draw_dots(ax: Axes, placed: Placed, legend: bool) -> Axes:
-    points, column, order = placed.points, placed.column, _shuffled(len(placed.points))
-    levels = column.levels or []
-    marks = np.array([palette.SHAPES[palette.style(code)[1]] for code in range(len(levels))] + ["o"])
-    markers = marks[column.values] if levels else np.full(len(points), "o")
+    points, scale, order = placed.points, placed.scale, _shuffled(len(placed.points))
+    levels = scale.levels or []
+    marks = np.array([palette.SHAPES[palette.style(shade)[1]] for shade in range(columns.NO_VALUE)] + ["o"])
+    markers = np.full(len(points), "o") if scale.levels is None else marks[placed.shades]
     width, _ = _size(ax)
-    size, colours = float(np.clip(width**2 / 8 / len(points), 0.3, 28)), _colours(column)
+    size, colours = float(np.clip(width**2 / 8 / len(points), 0.3, 28)), _colours(placed)
     if 0 < len(edges := links.links(placed.bank, placed.items)) <= room.LINKS:
         lines = LineCollection(list(points[edges]), color="0.4", lw=0.4, zorder=0)
         lines.set(alpha=links.opacity(len(edges)), rasterized=len(edges) > VECTOR_DOTS)
@@ -117,8 +112,8 @@ def draw_dots(ax: Axes, placed: Placed, legend: bool) -> Axes:
         own = order[markers[order] == marker]
         x, y = points[own].T
         ax.scatter(x, y, size, colours[own], marker=marker, lw=0, rasterized=len(points) > VECTOR_DOTS)
-    if len(points) <= NAMED_UP_TO and not placed.bank.image_shape:
-        for text, point in zip(placed.bank.ids[placed.items], points, strict=True):
+    if len(points) <= NAMED_UP_TO and not placed.table.pictured:
+        for text, point in zip(placed.table.ids(np.arange(len(points))), points, strict=True):
             ax.annotate(
                 text[:24], point, (0, 4), textcoords="offset points", ha="center", size=7, parse_math=False
             )
@@ -127,22 +122,23 @@ def draw_dots(ax: Axes, placed: Placed, legend: bool) -> Axes:
     ax.spines[:].set_color("0.8")
     ax.set_title(placed.result.name, parse_math=False)
     ax.set_xlabel(placed.note, size=7, color="0.4")
-    if legend and column.levels is None:
-        _add_scale(ax, column)
+    if legend and scale.levels is None:
+        _add_scale(ax, scale)
     elif legend:
         listed = levels[: palette.STYLES]
         keys = [Line2D([], [], ls="", marker=marks[c], color=palette.style(c)[0]) for c in range(len(listed))]
         more = f": the first {len(listed)} of {len(levels)}" if listed != levels else ""
-        add_legend(ax, keys, [level[:40] for level in listed], column.name + more)
+        add_legend(ax, keys, [level[:40] for level in listed], scale.name + more)
     return ax
 
 
-def _add_scale(ax: Axes, column: columns.Column) -> None:
-    (low, high), values = _span(column), column.values
-    scale = ax.scatter([], [], c=[], vmin=low, vmax=high, cmap="viridis")
-    beyond = ("neither", "min", "max", "both")[int((values < low).any()) + 2 * int((values > high).any())]
-    bar = ax.figure.colorbar(scale, ax=ax, extend=beyond)
-    bar.set_label("The item's own R_NX area" if column.name == QUALITY else column.name, parse_math=False)
+def _add_scale(ax: Axes, scale: columns.Scale) -> None:
+    (low, high), (below, above) = scale.span, scale.beyond
+    ramp = ax.scatter([], [], c=[], vmin=low, vmax=high, cmap="viridis")
+    bar = ax.figure.colorbar(ramp, ax=ax, extend=("neither", "min", "max", "both")[below + 2 * above])
+    bar.set_label(scale.name, parse_math=False)
+    if scale.dated:
+        bar.set_ticks(scale.span, labels=scale.ends)
 
 
 def add_legend(ax: Axes, keys: Sequence[Artist], names: list[str], title: str = "") -> None:
@@ -174,7 +170,7 @@ def draw_thumbnails(ax: Axes, placed: Placed, across: int) -> Axes:
     corners = np.round((placed.points - low) / unit).astype(int)
     shown = np.sort(_uncrowded(corners / (tile + frame)))
     size = corners.max(axis=0) + tile
-    sheet, frames = np.zeros((size[1], size[0], 4), np.uint8), 255 * _colours(placed.column)
+    sheet, frames = np.zeros((size[1], size[0], 4), np.uint8), 255 * _colours(placed)
     for item, image in zip(shown, sprites.thumbnails(placed.bank, placed.items[shown]), strict=True):
         (left, bottom), (right, top) = corners[item], corners[item] + tile
         sheet[bottom:top, left:right] = frames[item]

@@ -49,5 +49,4 @@ def sheets(bank: Bank, items: np.ndarray, pixels: int) -> dict[str, Any]:
         tiles = thumbnails(bank, items[first : first + ACROSS**2])
         size = ACROSS * width, -(-len(tiles) // ACROSS) * height
         urls.append(data_url(as_image(mosaic(tiles, ACROSS)).resize(size, Image.Resampling.BOX), quality))
-    layout = {"width": width, "height": height, "side": max(width, height)}
-    return {**layout, "across": ACROSS, "perSheet": ACROSS**2, "sheets": urls}
+    return {"width": width, "height": height, "across": ACROSS, "sheets": urls}

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
 
-from nearfar.report.text.scores import AREA, Score, ranked, scores_of
+from nearfar.report.text.scores import ranked, scores_of, settings
+from nearfar.scores import AREA, Score
 from nearfar.storage.core.records import Result, RunRecord, SourceRecord
 
 Entry = tuple[RunRecord, Result]
@@ -15,9 +16,9 @@ ROWS = 600  # of a source's table
 @dataclass(frozen=True)
 class History:
     source: str
-    entries: dict[str, list[Entry]]  # by the result's name, oldest first
+    entries: dict[str, list[Entry]]  # by the line's name, oldest first
     scores: list[Score]
-    changes: list[str]  # of the data, from one run to the next
+    changes: list[str]  # of the data or of a map's settings, from one run to the next
 
     @property
     def results(self) -> list[Result]:
@@ -65,7 +66,33 @@ def _history(name: str, visits: list[tuple[RunRecord, SourceRecord]]) -> History
     runs = ", ".join(changed) if len(changed) <= 3 else f"{len(changed)} runs, most lately {changed[-1]}"
     change = f"The items, their preprocessing or the metric changed in {runs}. That alone can move a score."
     scores = scores_of(result for own in entries.values() for _, result in own)
-    return History(name, entries, scores, [change] if changed else [])
+    lines: dict[str, list[Entry]] = {}
+    changes = [change] if changed else []
+    for map_name, own in entries.items():
+        lines |= (parted := _lines(map_name, own))
+        if len(parted) > 1:
+            changes.append(
+                f"{map_name} was not made alike in all runs, so each has its line: {'; '.join(parted)}."
+            )
+    if len(sizes := sorted({result.dims for own in entries.values() for _, result in own})) > 1:
+        listed = ", ".join(f"{dims}-D" for dims in sizes)
+        changes.append(f"The maps differ in dimension ({listed}). More dimensions make every score easier.")
+    return History(name, lines, scores, changes)
+
+
+def _lines(name: str, entries: list[Entry]) -> dict[str, list[Entry]]:
+    """Only maps that were asked for alike share a line. Each is named by the settings that differ."""
+    asked = [
+        {"method": result.method, "dims": result.dims, **result.asked.get("params", result.params)}
+        for _, result in entries
+    ]
+    keys = dict.fromkeys(key for own in asked for key in own)
+    differing = [key for key in keys if any(own.get(key) != asked[0].get(key) for own in asked)]
+    lines: dict[str, list[Entry]] = {}
+    for entry, own in zip(entries, asked, strict=True):
+        told = settings({key: own.get(key, "default") for key in differing})
+        lines.setdefault(f"{name} ({told})" if told else name, []).append(entry)
+    return lines
 
 
 def _points(key: str, entries: list[Entry]) -> dict[str, list[float | None]]:

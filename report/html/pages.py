@@ -1,4 +1,4 @@
-"""The pages: a run's report, a comparison of runs, and a run's display in a notebook."""
+"""The pages: a run's report, a comparison of runs, the atlas, and a run's display in a notebook."""
 
 import shlex
 from functools import cache
@@ -14,13 +14,15 @@ from nearfar.errors import BadInput
 from nearfar.report.drawing import palette
 from nearfar.report.drawing.picture import reference
 from nearfar.report.html import room
+from nearfar.report.html.columns import NO_VALUE
+from nearfar.report.html.extras import Extras
 from nearfar.report.html.history import histories, utc
 from nearfar.report.html.payload import payload
 from nearfar.report.text import scores
 from nearfar.report.text.provenance import study_file
 from nearfar.report.text.study import study_section
 from nearfar.report.text.summary import decisions, shortfall, summarise
-from nearfar.storage.core.records import RunRecord
+from nearfar.storage.core.records import RunRecord, SourceRecord
 from nearfar.storage.core.runs import REPORT
 from nearfar.storage.core.store import Store
 
@@ -47,7 +49,7 @@ def report_page(store: Store, record: RunRecord) -> str:
     """Sources past the page's room have their verdict and scores, but no pictures."""
     summaries = [summarise(store, record, source) for source in record.sources]
     drawn = summaries[: room.SOURCES]
-    payloads = [payload(store, summary, room.Room(len(drawn))) for summary in drawn]
+    payloads = [payload(store, summary, room.Room(len(drawn)), Extras()) for summary in drawn]
     return _page(
         "report.html",
         title=record.name or ", ".join(source.name for source in record.sources) or record.run,
@@ -64,10 +66,16 @@ def report_page(store: Store, record: RunRecord) -> str:
 def comparison_page(store: Store, records: list[RunRecord]) -> str:
     """The runs side by side, with each score over time. It needs their records only, so it outlives `gc`."""
     ordered = sorted({record.run: record for record in records}.values(), key=lambda r: utc(r.started))
-    title = f"{len(ordered)} run{'s' * (len(ordered) != 1)} compared"
+    title = "1 run compared" if len(ordered) == 1 else f"{len(ordered)} runs compared"
     return _page(
         "comparison.html", title=title, records=ordered, histories=histories(ordered), store=store.files.url
     )
+
+
+def atlas_page(record: RunRecord, source: SourceRecord, manifest: dict[str, Any]) -> str:
+    """The viewer alone. The manifest tells it which tiles there are."""
+    title = source.name if len(record.sources) > 1 else record.name or source.name
+    return _page("atlas.html", title=title, record=record, source=source, manifest=manifest)
 
 
 def notebook_html(store: Store, record: RunRecord) -> str:
@@ -107,10 +115,10 @@ def _page(template: str, **values: Any) -> str:
         .get_template(template)
         .render(
             modules=modules,
-            plotly=_plotly(),
+            plotly=_plotly,
             palette={
                 "styles": styles,
-                "ramp": palette.ramp(),
+                "ramp": palette.ramp(NO_VALUE),
                 "missing": palette.MISSING,
                 "dense": palette.DENSE,
                 "diverging": palette.DIVERGING,

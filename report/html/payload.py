@@ -1,6 +1,5 @@
 """The data that a report's script draws, as JSON. It is remembered, so that a repeat only copies it."""
 
-import base64
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,8 +10,12 @@ import numpy as np
 from jinja2.utils import htmlsafe_json_dumps
 
 from nearfar.report.drawing import diagnostics, lattice, links, sprites
-from nearfar.report.drawing.picture import picture, reference, turn
+from nearfar.report.drawing.picture import normalised, picture, reference, turn
 from nearfar.report.html import columns, room, sample
+from nearfar.report.html.extras import Extras
+from nearfar.report.html.neighbours import Neighbours, neighbours_of
+from nearfar.report.html.notable import notable
+from nearfar.report.html.packing import exact, indices, packed
 from nearfar.report.text.summary import Summary
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.bank import Bank
@@ -21,9 +24,8 @@ from nearfar.storage.core.runs import embedding_of
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 
-VERSION = 5  # raised whenever the same artifacts would give other data
+VERSION = 6  # raised whenever the same artifacts would give other data
 HISTORY_POINTS = 400
-LISTED = 20  # hubs, outliers and duplicates
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,23 @@ class Payload:
     pictured: bool
     named: bool  # the ids say more than the row's number
     left_out: list[str]  # columns, and a graph's edges
+    notable: dict[str, Any]
     results: list[Result]  # the maps that are drawn
     facts: list[dict[str, Any]]  # of each
 
 
-def payload(store: Store, summary: Summary, own: room.Room) -> Payload:
+def payload(store: Store, summary: Summary, own: room.Room, extras: Extras) -> Payload:
     source, results = summary.source, own.maps(summary.maps)
-    most, contents = own.items(results), _Contents(store, summary, results, own)
-    data = [VERSION, source.bank, source.space, source.profile, min(most, source.items), own.sources]
+    most, contents = own.items(results), _Contents(store, summary, results, own, extras)
+    data = [
+        VERSION,
+        source.bank,
+        source.space,
+        source.profile,
+        min(most, source.items),
+        own.sources,
+        extras.key,
+    ]
     maps = [(result.method, result.embedding, result.content, result.assessment) for result in results]
     # While the page holds every item, their pictures and neighbours serve any other set of maps.
     sampled = ["rnx_auc" in result.intervals for result in results[:1]]
@@ -62,128 +73,123 @@ def _remembered(store: Store, topic: str, key: Any, make: Callable[[], tuple[Any
     return body, json.loads(head)
 
 
-def packed(values: np.ndarray, dtype: str = "float32") -> dict[str, str]:
-    with np.errstate(over="ignore"):
-        data = np.ascontiguousarray(values, np.dtype(dtype).newbyteorder("<"))
-    return {"dtype": dtype, "base64": base64.b64encode(data.tobytes()).decode()}
-
-
-def _indices(values: np.ndarray) -> dict[str, str]:
-    return packed(values, "uint16" if values.max(initial=0) < 2**16 else "int32")
-
-
 def _line(line: diagnostics.Line) -> dict[str, Any]:
     return {"name": line.name, "x": packed(line.x), "y": packed(line.y)}
 
 
-def _column(column: columns.Column) -> dict[str, Any]:
-    if column.levels is not None:
-        return {"name": column.name, "levels": column.levels, "codes": packed(column.values, "int32")}
-    return {"name": column.name, "range": column.span, "values": packed(column.values, "float64")}
-
-
 @dataclass(frozen=True)
 class _Contents:
-    """Reads the store only for what is asked of it."""
+    """Reads the store only for what is asked of it. The script's items are places in `chosen.held`."""
 
     store: Store
     summary: Summary
     results: list[Result]
     own: room.Room
+    extras: Extras
 
     @cached_property
-    def bank(self) -> Bank:
-        return Bank.open(self.store, self.summary.source.bank)
-
-    @cached_property
-    def space(self) -> StoredSpace:
-        return StoredSpace.open(self.store, self.summary.source.space)
+    def table(self) -> columns.Table:
+        source = self.summary.source
+        bank, space = Bank.open(self.store, source.bank), StoredSpace.open(self.store, source.space)
+        return columns.Table(bank, space, self.extras.colourings)
 
     @cached_property
     def assessments(self) -> list[Artifact]:
         return [self.store.get(str(result.assessment)) for result in self.results]
 
     @cached_property
-    def notable(self) -> dict[str, list[tuple[int, str]]]:
-        return _notable(self.summary.profile) if self.summary.profile else {}
+    def notable(self) -> tuple[dict[str, Any], list[int]]:
+        return notable(self.summary.profile, self.table) if self.summary.profile else ({}, [])
 
     @cached_property
     def chosen(self) -> sample.Sample:
-        notable = np.array([item for entries in self.notable.values() for item, _ in entries], int)
-        most = self.own.items(self.results)
-        return sample.choose(self.summary.source.items, most, self.assessments, notable)
+        marked = [row for mark in self.extras.marks for row in mark.items]
+        pinned = np.array([*self.notable[1], *self.extras.pinned, *marked], int)
+        return sample.choose(
+            self.summary.source.items, self.own.items(self.results), self.assessments, pinned
+        )
 
     def items(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        bank, chosen, profile = self.bank, self.chosen, self.summary.profile
-        seat, in_bank = chosen.held.searchsorted, self.space.kept[chosen.held]
-        ids, pixels = bank.ids[in_bank].tolist(), self.own.share(room.PIXELS)
-        offered, left_out = self._columns(in_bank)
+        table, chosen, profile, total = (
+            self.table,
+            self.chosen,
+            self.summary.profile,
+            self.summary.source.items,
+        )
+        seat, in_bank = chosen.held.searchsorted, table.space.kept_at(chosen.held)
+        ids, names = table.ids(chosen.held), table.excerpts(chosen.held)
+        offered, left_out = self._columns()
+        pictured = table.pictured and bool(ids)
         found = {
-            "total": self.summary.source.items,
+            "total": total,
+            "rows": indices(chosen.held) if len(ids) < total else None,
             "ids": ids,
-            "names": columns.excerpts(bank, in_bank),
-            "labelled": bank.labels is not None,
-            "columns": [_column(column) for column in offered],
-            "drawn": _indices(seat(chosen.drawn)),
-            "scored": _indices(seat(chosen.scored)),
-            "sprites": sprites.sheets(bank, in_bank, pixels) if bank.image_shape and ids else None,
-            "notable": {
-                kind: [(int(seat(item)), caption) for item, caption in entries]
-                for kind, entries in self.notable.items()
-            },
+            "names": names,
+            "labelled": table.labelled,
+            "columns": offered,
+            "drawn": indices(seat(chosen.drawn)),
+            "scored": indices(seat(chosen.scored)),
+            "sprites": sprites.sheets(table.bank, in_bank, self.own.share(room.PIXELS)) if pictured else None,
         }
-        edges = links.links(bank, self.space.kept[chosen.drawn])
+        edges = links.links(table.bank, table.space.kept_at(chosen.drawn))
         if len(edges) > self.own.share(room.LINKS):
             left_out.append(f"the {len(edges):,} edges")
         elif len(edges):
             found["links"] = {
-                "ends": _indices(seat(chosen.drawn)[edges]),
+                "ends": indices(seat(chosen.drawn)[edges]),
                 "opacity": links.opacity(len(edges)),
             }
         if self.assessments:
-            nearest = sample.neighbours(self.assessments[0], "data_neighbours", chosen.scored)
-            found |= {"k": nearest.shape[1], "neighbours": _indices(seat(nearest))}
+            real = self._neighbours(self.assessments[0]).real
+            found |= {"k": real.shape[1], "neighbours": indices(seat(real))}
         if profile:
             chis = diagnostics.chi_densities(profile, self.summary.source.features)
             found["densities"] = [_line(line) for line in (diagnostics.data_density(profile), *chis)]
-        named = bool(found["names"]) or len(ids) <= 100 or not all(name.isdecimal() for name in ids)
-        about = {"drawn": len(chosen.drawn), "pictured": bool(found["sprites"]), "left_out": left_out}
-        return found, about | {"named": named}
+        about = {"drawn": len(chosen.drawn), "pictured": pictured, "left_out": left_out}
+        return found, about | {"named": columns.worth_naming(ids, names), "notable": self.notable[0]}
 
-    def _columns(self, in_bank: np.ndarray) -> tuple[list[columns.Column], list[str]]:
+    def _columns(self) -> tuple[list[dict[str, Any]], list[str]]:
         """Those that fit, and the names of the others. Features that cannot fit are not even read."""
-        most, names = self.own.share(room.COLUMN_BYTES), columns.feature_names(self.bank)
-        readable = most // (8 * max(len(in_bank), 1))
-        offered = columns.described(self.bank, in_bank) + columns.features(self.bank, in_bank, readable)
-        kept, left_out = columns.fitting(offered, most)
-        return kept, left_out + names[readable:]
+        rows, offered, most = self.chosen.held, self.table.colourings, self.own.share(room.COLUMN_BYTES)
+        readable = min(len(offered), 1 + most // (4 * max(len(rows), 1)))
+        kept, left_out = [], []
+        for at, (colouring, values) in enumerate(
+            zip(offered, self.table.read(rows, range(readable)), strict=False)
+        ):
+            column = exact(values)
+            size = len(json.dumps(column)) * 3 // 4 + len(rows)
+            if size > most and not (at == 0 and self.table.labelled):
+                left_out.append(colouring.name)
+                continue
+            scale = columns.scale_of(colouring, columns.Survey.of(values, len(rows)))
+            kept.append({**scale.legend(), "shades": packed(scale.shades(values), "uint8"), **column})
+            most -= size
+        return kept, left_out + [colouring.name for colouring in offered[readable:]]
+
+    def _neighbours(self, assessment: Artifact) -> Neighbours:
+        return neighbours_of(self.store, self.summary.source, assessment, self.chosen.scored)
 
     def maps(self) -> tuple[list[dict[str, Any]], list[Any]]:
         if not (results := self.results):
             return [], []
-        labels = self.bank.labels
-        in_bank = self.space.kept[self.chosen.held]
-        groups = None if labels is None else columns.column("", labels[in_bank]).values
+        table = self.table
+        groups = columns.shaded(table.colourings[0], self.chosen.held)[1] if table.labelled else None
         onto = picture(self._coordinates(reference(results)), groups).points
         pairs = zip(results, self.assessments, strict=True)
         found = [self._map(result, assessment, groups, onto) for result, assessment in pairs]
         return found, [embedding_of(self.store, result).attrs["facts"] for result in results]
 
     def _coordinates(self, result: Result) -> np.ndarray:
-        """Fit for float32, by a shift to a middle item and a power of two, which keep a grid's ties."""
-        values = embedding_of(self.store, result).read("coordinates")[self.chosen.held]
-        values = values - np.quantile(values, 0.5, axis=0, method="lower")
-        return np.ldexp(values, -np.frexp(np.abs(values).max())[1])
+        return normalised(embedding_of(self.store, result).array("coordinates")[self.chosen.held])
 
     def _map(
         self, result: Result, assessment: Artifact, groups: np.ndarray | None, onto: np.ndarray
     ) -> dict[str, Any]:
         embedding, coordinates = embedding_of(self.store, result), self._coordinates(result)
-        drawing, chosen, items = picture(coordinates, groups), self.chosen, self.summary.source.items
+        drawing, held, items = picture(coordinates, groups), self.chosen.held, self.summary.source.items
         curves = [diagnostics.curve(assessment, name) for name in ("r_nx", "q_nx", "b_nx")]
-        quality = np.where(
-            np.isin(chosen.held, chosen.scored), sample.quality(assessment, items)[chosen.held], np.nan
-        )
+        colourings = self.extras.colourings_of(result, assessment, items)
+        shaded = [columns.shaded(colouring, held) for colouring in colourings]
         as_points = items**2 / 2 * len(self.assessments) <= self.own.share(room.PAIRS)
         return {
             "dims": coordinates.shape[1],
@@ -191,7 +197,13 @@ class _Contents:
             "points": packed(drawing.points) if drawing.note else None,
             "note": drawing.note,
             "turn": turn(result, drawing.points, onto).ravel().tolist(),
-            "quality": packed(quality),
+            "quality": packed(colourings[0].read(held)),
+            "columns": [{**scale.legend(), "shades": packed(shades, "uint8")} for scale, shades in shaded],
+            "marks": [
+                {"layer": mark.layer, "text": mark.text, "items": held.searchsorted(mark.items).tolist()}
+                for mark in self.extras.marks_on(result)
+            ],
+            **self._ties(assessment),
             "k": packed(curves[0].x),
             **{curve.name: packed(curve.y) for curve in curves},
             "density": _line(diagnostics.map_density("", assessment)),
@@ -201,24 +213,20 @@ class _Contents:
                 "lift": packed(diagnostics.coranking_lift(assessment)),
             },
             "history": _history(embedding.read("history")),
-            "som": _som(embedding, self.space.image_shape) if lattice.is_lattice(embedding) else None,
+            "som": _som(embedding, self.table.space.image_shape) if lattice.is_lattice(embedding) else None,
         }
 
-
-def _notable(profile: Artifact) -> dict[str, list[tuple[int, str]]]:
-    """Items, each with its caption."""
-    occurrences, remoteness, twins = map(profile.read, ("occurrences", "remoteness", "duplicate_of"))
-    usual = np.median(remoteness) or remoteness.mean() or 1
-    originals, copies = np.unique(twins[twins >= 0], return_counts=True)
-    found = {
-        "hubs": [(item, f"in {occurrences[item]}") for item in profile.read("hubs")],
-        "outliers": [(item, f"{remoteness[item] / usual:.2f}\u00d7") for item in profile.read("outliers")],
-        "duplicates": [
-            (originals[at], f"+{copies[at]}") for at in np.argsort(-copies, kind="stable")[:LISTED]
-        ],
-    }
-    listed = min(LISTED, max(3, len(twins) // 5))
-    return {kind: [(int(item), text) for item, text in all_[:listed]] for kind, all_ in found.items() if all_}
+    def _ties(self, assessment: Artifact) -> dict[str, Any]:
+        """Pairs of an item and a map neighbour that ties with a true one; and items that may have more."""
+        near, chosen = self._neighbours(assessment), self.chosen
+        fits = np.cumsum(near.tied.sum(axis=1)) <= self.own.share(room.TIES) // len(self.assessments)
+        at, rank = np.nonzero(near.tied & fits[:, None])
+        pairs = np.column_stack([chosen.scored[at], near.given[at, rank]])
+        unsure = chosen.scored[near.unsure | (~fits & near.tied.any(axis=1))]
+        return {
+            "ties": indices(chosen.held.searchsorted(pairs)),
+            "unsure": indices(chosen.held.searchsorted(unsure)),
+        }
 
 
 def _shepard(assessment: Artifact, as_points: bool) -> dict[str, Any]:
@@ -246,5 +254,6 @@ def _som(embedding: Artifact, image_shape: tuple[int, ...] | None) -> dict[str, 
         "width": hits.shape[1],
         "umatrix": packed(umatrix),
         "hits": packed(hits),
-        "codebook": sprites.data_url(codebook, 90) if codebook else None,
+        "codebook": sprites.data_url(codebook, 90),
+        "legend": lattice.codebook_legend(embedding, image_shape),
     }

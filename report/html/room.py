@@ -14,6 +14,7 @@ COLUMN_BYTES = 8 * 2**20
 PIXELS = 60_000_000  # of thumbnails; one in colour counts twice
 PAIRS = 500_000  # dots in Shepard diagrams; more are drawn as histograms
 LINKS = 100_000  # of graphs
+TIES = 1_000_000  # neighbours in the maps that are exactly as near as a true one
 FEWEST_ITEMS = 500
 
 

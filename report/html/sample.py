@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearfar.report.html.neighbours import NEIGHBOURS, scored
 from nearfar.storage.core.artifact import Artifact
 
-NEIGHBOURS = 10
 DRAWN_SHARE = 0.6  # of the room, in a sample; the rest is for neighbours
 
 
@@ -33,22 +33,10 @@ def choose(items: int, most: int, assessments: list[Artifact], notable: np.ndarr
         return Sample(np.arange(items), order, queries)
     drawn = order[: int(most * DRAWN_SHARE)]
     candidates = drawn[: len(queries)]
-    lists = [neighbours(assessments[0], "data_neighbours", candidates)]
-    lists += [neighbours(assessment, "neighbours", candidates) for assessment in assessments]
+    lists = [scored(assessments[0], "data_neighbours", candidates)[:, :NEIGHBOURS]]
+    lists += [scored(assessment, "neighbours", candidates)[:, :NEIGHBOURS] for assessment in assessments]
     wanted, certain = np.hstack(lists), np.union1d(drawn, notable)
     extras, first_use = np.unique(wanted, return_index=True)
     costs = np.bincount(first_use[~np.isin(extras, certain)] // wanted.shape[1], minlength=len(wanted))
     fitting = np.cumsum(costs) <= most - len(certain)
     return Sample(np.union1d(certain, wanted[fitting]), drawn, np.sort(candidates[fitting]))
-
-
-def neighbours(assessment: Artifact, name: str, items: np.ndarray) -> np.ndarray:
-    """Of items that are among the assessment's queries."""
-    return assessment.read(name)[np.searchsorted(assessment.read("queries"), items), :NEIGHBOURS]
-
-
-def quality(assessment: Artifact, items: int) -> np.ndarray:
-    """Each item's own R_NX area; NaN for one that was not scored."""
-    values = np.full(items, np.nan)
-    values[assessment.read("queries")] = assessment.read("item_auc")
-    return values

@@ -1,14 +1,18 @@
 // Several runs: each score over time, one chart for each source and score.
 import { read } from "nearfar/data.js";
-import { clipped } from "nearfar/dom.js";
+import { shortened } from "nearfar/names.js";
 import { axis, chart, LINES_SHOWN, pen, plain } from "nearfar/plots.js";
 import { makeSortable } from "nearfar/table.js";
 
 const histories = read("histories");
 
 function overTime(series, { score, title }) {
-  const data = series.map(({ name, times, runs, scores }, index) => ({
-    name: plain(clipped(name, 30)),
+  const names = shortened(
+    series.map(({ name }) => name),
+    34,
+  );
+  const data = series.map(({ times, runs, scores }, index) => ({
+    name: plain(names[index]),
     x: times,
     y: scores[score].values,
     hovertext: runs.map(plain),

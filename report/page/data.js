@@ -1,4 +1,4 @@
-// The data that the page carries. An "item" is an index into the items that the page holds.
+// Reading the data of a page, and the state that its views share.
 
 const TYPES = {
   uint8: Uint8Array,
@@ -8,11 +8,14 @@ const TYPES = {
   float64: Float64Array,
 };
 
-export function read(id) {
-  return JSON.parse(document.getElementById(id).textContent, (_, value) =>
+/** JSON in which arrays of numbers are packed as base64. */
+export function parse(text) {
+  return JSON.parse(text, (_, value) =>
     value?.base64 === undefined ? value : new TYPES[value.dtype](bytes(value.base64).buffer),
   );
 }
+
+export const read = (id) => parse(document.getElementById(id).textContent);
 
 export function bytes(base64) {
   const text = atob(base64);
@@ -21,80 +24,48 @@ export function bytes(base64) {
   return found;
 }
 
-/** A text, a number, or null where the value is missing. */
-export function valueOf(column, item) {
-  if (column.levels) return column.levels[column.codes[item]] ?? null;
-  return Number.isNaN(column.values[item]) ? null : column.values[item];
-}
-
-export const labelOf = (items, item) => (items.labelled ? valueOf(items.columns[0], item) : null);
-export const nameOf = (items, item) => (items.names ?? items.ids)[item];
-
-/** Where each item is drawn, on two of a map's axes; `turn` applies to the first two. */
-export function positions(map, aligned, [across, up] = [0, 1]) {
-  const first = across === 0 && up === 1;
-  const [values, stride] = first && map.points ? [map.points, 2] : [map.coordinates, map.dims];
-  const [a, b, c, d] = first && aligned ? map.turn : [1, 0, 0, 1];
-  const x = new Float64Array(values.length / stride);
-  const y = new Float64Array(x.length);
-  for (let item = 0; item < x.length; item++) {
-    const [u, v] = [values[item * stride + across], values[item * stride + up]];
-    x[item] = u * a + v * c;
-    y[item] = u * b + v * d;
-  }
-  return { x, y };
-}
-
-/** The view that shows the given items: its centre, and its pixels to a unit. Both axes share one scale. */
-export function framing({ x, y }, shown, width, height, margin) {
-  let [left, right, low, high] = [Infinity, -Infinity, Infinity, -Infinity];
-  for (const item of shown) {
-    left = Math.min(left, x[item]);
-    right = Math.max(right, x[item]);
-    low = Math.min(low, y[item]);
-    high = Math.max(high, y[item]);
-  }
-  const scale = Math.min((width - 2 * margin) / (right - left), (height - 2 * margin) / (high - low));
-  return { x: (left + right) / 2, y: (low + high) / 2, scale: scale < Infinity ? scale : 1, width, height };
-}
-
-export const onScreen = (view, { x, y }, item) => [
-  view.width / 2 + (x[item] - view.x) * view.scale,
-  view.height / 2 - (y[item] - view.y) * view.scale,
-];
-
-/** Nearest first; null for an item that was not scored. */
-export function trueNeighbours({ scored, neighbours, k }, item) {
-  const row = scored.indexOf(item);
-  return row < 0 ? null : [...neighbours.subarray(row * k, (row + 1) * k)];
-}
-
-/** In all of the map's dimensions, nearest first. Ties go to the earlier item, as in the scores. */
-export function mapNeighbours({ coordinates, dims }, item, k) {
-  const nearest = [];
-  for (let other = 0; other < coordinates.length / dims; other++) {
-    let gap = 0;
-    for (let axis = 0; axis < dims; axis++) {
-      gap += (coordinates[other * dims + axis] - coordinates[item * dims + axis]) ** 2;
-    }
-    if (other === item || gap >= nearest[k - 1]?.gap) continue;
-    nearest.push({ other, gap });
-    nearest.sort((one, two) => one.gap - two.gap).splice(k);
-  }
-  return nearest.map(({ other }) => other);
+/** The shortest text that gives a column's value back. Empty for none. */
+export function textAt({ numbers, texts, codes }, row) {
+  if (texts) return texts[codes[row]];
+  const value = numbers[row];
+  if (!Number.isFinite(value)) return Number.isNaN(value) ? "" : value > 0 ? "inf" : "-inf";
+  if (!(numbers instanceof Float32Array)) return String(value);
+  let digits = 1;
+  while (Math.fround(value.toPrecision(digits)) !== value) digits++;
+  return String(Number(value.toPrecision(digits)));
 }
 
 /** What the views of one source share. `watch` calls back now, and after any of the keys is set. */
-export function sharedState(values) {
+export function sharedState(feed) {
   const watchers = [];
-  return Object.assign(values, {
+  const state = {
+    map: 0,
+    axes: [0, 1],
+    aligned: true,
+    colour: null, // a column's name
+    show: feed.sprites ? "pictures" : feed.named ? "names" : "classes",
+    enlarged: 1, // the pictures
+    layers: [], // the kinds of finding that are marked
+    selection: new Int32Array(), // items, in order
+    query: "", // the search that made the selection
+    focus: null,
+    view: null, // where the atlas last came to rest
+    aim: null, // where it is asked to go: { item }, { items } or { view }
     watch(keys, react) {
       watchers.push({ keys, react });
       react();
     },
     set(changes) {
-      Object.assign(values, changes);
+      Object.assign(state, changes);
       for (const { keys, react } of watchers) if (keys.some((key) => key in changes)) react();
     },
-  });
+    select: (items, query = "") => state.set({ selection: inOrder(items), query }),
+    open: (item) => state.set({ focus: item, aim: { item } }),
+  };
+  return state;
 }
+
+const inOrder = (items) =>
+  Int32Array.from(items)
+    .sort()
+    .filter((item, at, all) => item !== all[at - 1]);

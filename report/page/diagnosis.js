@@ -27,8 +27,7 @@ export function mountDiagnosis(root, { maps }, state) {
     const { som, history } = maps[state.map];
     page.som.hidden = !som;
     page.loss.closest("figure").hidden = !history;
-    page.codebook.closest("figure").hidden = !som?.codebook;
-    if (som?.codebook) page.codebook.src = som.codebook;
+    if (som) [page.codebook.src, page.codebookLegend.textContent] = [som.codebook, som.legend];
     Object.values(redraw).forEach((request) => request());
     root.querySelectorAll("[data-notes]").forEach((notes, index) => (notes.hidden = index !== state.map));
   });

@@ -1,4 +1,7 @@
 // Building the page's nodes. Text always goes in as text.
+import { shortened } from "nearfar/names.js";
+
+const MENU_NAME = 28; // characters
 
 export function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -15,7 +18,8 @@ export function parts(root) {
 
 /** Fill a select; its value is the index of the chosen name. */
 export function offer(select, names) {
-  select.replaceChildren(...names.map((name, index) => new Option(name, index)));
+  const option = (text, value) => element("option", { text, value, title: names[value] });
+  select.replaceChildren(...shortened(names, MENU_NAME).map(option));
 }
 
 /** A function that asks for `draw`, which then runs once, as soon as the node is near the screen. */
@@ -33,9 +37,11 @@ export function whenSeen(node, draw) {
 
 /** A cleared context, as sharp as the screen, that measures in CSS pixels. */
 export function blank(canvas, width = canvas.clientWidth, height = canvas.clientHeight) {
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
+  const [across, down] = [width, height].map((side) => Math.round(side * devicePixelRatio));
+  if (canvas.width !== across || canvas.height !== down)
+    Object.assign(canvas, { width: across, height: down });
   const context = canvas.getContext("2d");
+  context.reset();
   context.scale(devicePixelRatio, devicePixelRatio);
   return context;
 }
@@ -46,6 +52,3 @@ export function pointer(event, node) {
 }
 
 export const count = (number) => number.toLocaleString("en");
-export const brief = (number) =>
-  Number.isInteger(number) ? String(number) : String(Number(number.toPrecision(4)));
-export const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);

@@ -1,115 +1,135 @@
 // What the atlas draws over its dots: pictures or names that do not overlap, and an item's neighbours.
-import { nameOf, onScreen } from "nearfar/data.js";
-import { clipped } from "nearfar/dom.js";
-import { drawTile, tileSize } from "nearfar/thumbnails.js";
+// A mark is a point with a `size`, and a `face` or a `text`.
+import { shortened } from "nearfar/names.js";
+import { covers, onScreen, pointAt } from "nearfar/points.js";
+import { drawFace } from "nearfar/thumbnails.js";
 
+export const NAME_LENGTH = 24;
 const INK = { focus: "#16202e", kept: "#16202e", torn: "#0072b2", intruder: "#d55e00" };
 const FONT = "12px system-ui, sans-serif";
-const NAME_LENGTH = 24;
+const NAME_LIFT = 14; // pixels, which leave its dot in view
+const ruler = Object.assign(new OffscreenCanvas(1, 1).getContext("2d"), { font: FONT });
 
-/** How items are shown: `size` and `paint` an item's mark, and the `room` that each is given. */
-export function marks(kind, items, width, enlarged = 1) {
-  if (kind === "pictures") {
-    const few = items.drawn.length < 300 ? 1.4 : 1;
-    const [w, h] = tileSize(
-      items.sprites,
-      (width < 600 ? 22 : items.sprites.side > 32 ? 32 : 26) * few * enlarged,
-    );
-    const paint = (context, item, x, y) => drawTile(context, items.sprites, item, x, y, w, h);
-    return { size: () => [w, h], paint, room: [w + 7, h + 7], frame: 2 };
+export const nameWidth = (text) => ruler.measureText(text).width + 8;
+
+/** Points in a box that keep clear of each other, in their order, but the items of `earlier` marks first. */
+export function uncrowded(points, view, box, [width, height], earlier) {
+  const [across, up] = [view.scale / width, view.scale / height];
+  const stride = Math.ceil((box[2] - box[0]) * across) + 3;
+  const taken = Array(stride * (Math.ceil((box[3] - box[1]) * up) + 3));
+  const around = [0, -1, 1, -stride, stride, -stride - 1, -stride + 1, stride - 1, stride + 1];
+  const [found, shown] = [[], new Set(earlier.map(({ item }) => item))];
+  for (const again of [true, false]) {
+    points.item.forEach((item, at) => {
+      if (!covers(box, points.x[at], points.y[at]) || shown.has(item) !== again) return;
+      const u = (points.x[at] - box[0]) * across + 1;
+      const v = (points.y[at] - box[1]) * up + 1;
+      const cell = Math.floor(v) * stride + Math.floor(u);
+      const near = (other) => other && Math.abs(other[0] - u) < 1 && Math.abs(other[1] - v) < 1;
+      if (around.some((step) => near(taken[cell + step]))) return;
+      taken[cell] = [u, v];
+      found.push(pointAt(points, at));
+    });
   }
-  const ruler = Object.assign(new OffscreenCanvas(1, 1).getContext("2d"), { font: FONT });
-  const text = (item) => clipped(nameOf(items, item), NAME_LENGTH);
-  const size = (item) => [ruler.measureText(text(item)).width + 8, 16];
-  const paint = (context, item, x, y) => {
-    context.fillStyle = "#fff";
-    context.fillRect(x, y, ...size(item));
-    context.fillStyle = INK.focus;
-    context.font = FONT;
-    context.fillText(text(item), x + 4, y + 12);
-  };
-  const widest = Math.max(...Array.from(items.drawn.subarray(0, 200), (item) => size(item)[0]));
-  // Among many items, names must leave the dots in view.
-  const room = items.drawn.length > 100 ? [widest + 44, 52] : [widest + 2, 19];
-  return { size, paint, room, frame: 1, lift: 14 };
+  return found;
 }
 
-/** Items, in order of preference, that keep clear of each other. Panning does not change them. */
-export function uncrowded(candidates, { x, y }, scale, [width, height]) {
-  const taken = new Map();
-  const cell = (column, row) => column * 2 ** 26 + row;
-  return candidates.filter((item) => {
-    const [u, v] = [(x[item] * scale) / width, (y[item] * scale) / height];
-    const [column, row] = [Math.floor(u), Math.floor(v)];
-    for (const across of [0, -1, 1]) {
-      for (const up of [0, -1, 1]) {
-        const other = taken.get(cell(column + across, row + up));
-        if (other && Math.abs(other[0] - u) < 1 && Math.abs(other[1] - v) < 1) return false;
-      }
-    }
-    return taken.set(cell(column, row), [u, v]);
+function boxOfMark(view, { item, x, y, size: [width, height], face }) {
+  const [across, down] = onScreen(view, x, y);
+  const [left, top] = [across - width / 2, down - height / 2 - (face ? 0 : NAME_LIFT)].map(Math.round);
+  return { item, left, top, width, height };
+}
+
+/** Gives the box that it covers. */
+function drawMark(context, view, mark, colour, frame = mark.face ? 2 : 1) {
+  const box = boxOfMark(view, mark);
+  const { left, top, width, height } = box;
+  context.fillStyle = colour;
+  context.fillRect(left - frame, top - frame, width + 2 * frame, height + 2 * frame);
+  if (mark.face) drawFace(context, mark.face, left, top, width, height);
+  else {
+    context.fillStyle = "#fff";
+    context.fillRect(left, top, width, height);
+    Object.assign(context, { fillStyle: INK.focus, font: FONT, textAlign: "start" });
+    context.fillText(mark.text, left + 4, top + 12);
+  }
+  return box;
+}
+
+/** Each listed class's name, on its member in view that is nearest to their median. */
+export function classCentres({ points: { x, y, shade }, column: { levels }, box }) {
+  const members = levels.map(() => []);
+  shade.forEach((own, at) => covers(box, x[at], y[at]) && members[own]?.push(at));
+  return shortened(levels, NAME_LENGTH).flatMap((text, own) => {
+    const group = members[own];
+    if (!group.length) return [];
+    const [u, v] = [x, y].map((axis) => Float32Array.from(group, (at) => axis[at]).sort()[group.length >> 1]);
+    const gap = (at) => Math.hypot(x[at] - u, y[at] - v);
+    const middle = group.reduce((best, at) => (gap(at) < gap(best) ? at : best));
+    return { text, x: x[middle], y: y[middle] };
   });
 }
 
-/** Draws those in view, and gives the boxes that they cover. */
-export function drawMarks(context, view, at, shown, { size, paint, frame, lift = 0 }, colourOf) {
-  const boxes = [];
-  for (const item of shown) {
-    const [x, y] = onScreen(view, at, item);
-    if (x < -80 || y < -40 || x > view.width + 80 || y > view.height + 40) continue;
-    const [width, height] = size(item);
-    const [left, top] = [Math.round(x - width / 2), Math.round(y - height / 2 - lift)];
-    context.fillStyle = colourOf(item);
-    context.fillRect(left - frame, top - frame, width + 2 * frame, height + 2 * frame);
-    paint(context, item, left, top);
-    boxes.push({ item, left, top, width, height });
+function drawWords(context, text, [x, y], font, colour) {
+  context.setLineDash([]);
+  Object.assign(context, { font, textAlign: "center", lineJoin: "round", lineWidth: 4 });
+  Object.assign(context, { strokeStyle: "#fff", fillStyle: colour });
+  context.strokeText(text, x, y);
+  context.fillText(text, x, y);
+}
+
+function drawLine(context, from, to, colour, dashed) {
+  Object.assign(context, { strokeStyle: colour, lineWidth: 2 });
+  context.setLineDash(dashed ? [4, 3] : []);
+  context.beginPath();
+  context.moveTo(...from);
+  context.lineTo(...to);
+  context.stroke();
+}
+
+/** A finding: a ring round one item, or a dashed line between two. */
+function drawNote(context, view, { text, ends }) {
+  const [from, to = from] = ends.map(({ x, y }) => onScreen(view, x, y));
+  drawLine(context, from, to, INK.intruder, true);
+  context.setLineDash([]);
+  for (const end of new Set([from, to])) {
+    context.beginPath();
+    context.arc(...end, to === from ? 8 : 4, 0, 2 * Math.PI);
+    context.stroke();
   }
+  drawWords(context, text, [(from[0] + to[0]) / 2, (from[1] + to[1]) / 2 - 12], `bold ${FONT}`, INK.intruder);
+}
+
+/** The last mark is the item in focus. Gives the boxes of those that had room. */
+function drawNeighbours(context, view, marks) {
+  const place = ({ x, y }) => onScreen(view, x, y);
+  const focus = marks.at(-1);
+  context.fillStyle = "#ffffffb8";
+  context.fillRect(0, 0, view.width, view.height);
+  for (const mark of marks) {
+    drawLine(context, place(focus), place(mark), INK[mark.role], mark.role === "intruder");
+    context.fillStyle = INK[mark.role];
+    context.beginPath();
+    context.arc(...place(mark), mark === focus ? 6 : 3.5, 0, 2 * Math.PI);
+    context.fill();
+  }
+  const boxes = [boxOfMark(view, focus)];
+  for (const mark of marks.toReversed()) {
+    const { left, top, width, height } = boxOfMark(view, mark);
+    const meets = (other) =>
+      left < other.left + other.width && other.left < left + width && Math.abs(other.top - top) < height;
+    if (!boxes.some(meets)) boxes.unshift(drawMark(context, view, mark, INK[mark.role]));
+  }
+  drawMark(context, view, focus, "#ffc400", 5);
   return boxes;
 }
 
-/** Each class's name, on its member nearest to the class's median. */
-export function classCentres({ levels, codes }, drawn, at) {
-  const members = Map.groupBy(drawn, (item) => codes[item]);
-  members.delete(-1);
-  return [...members].slice(0, 100).map(([code, group]) => {
-    const [x, y] = [at.x, at.y].map(
-      (axis) => Float64Array.from(group, (i) => axis[i]).sort()[group.length >> 1],
-    );
-    const gap = (item) => Math.hypot(at.x[item] - x, at.y[item] - y);
-    return { text: levels[code], item: group.reduce((best, item) => (gap(item) < gap(best) ? item : best)) };
-  });
-}
-
-export function drawClassNames(context, view, at, centres) {
-  const pen = { font: "bold 15px system-ui, sans-serif", textAlign: "center", lineJoin: "round" };
-  Object.assign(context, pen, { lineWidth: 4, strokeStyle: "#fff", fillStyle: INK.focus });
-  for (const { text, item } of centres) {
-    context.strokeText(clipped(text, NAME_LENGTH), ...onScreen(view, at, item));
-    context.fillText(clipped(text, NAME_LENGTH), ...onScreen(view, at, item));
+/** Gives the boxes of the marks, the topmost last. */
+export function drawOverlay(context, view, { marks, classes, notes, focus }, styles) {
+  const boxes = marks.map((mark) => drawMark(context, view, mark, styles[mark.shade].colour));
+  for (const { text, x, y } of classes) {
+    drawWords(context, text, onScreen(view, x, y), "bold 15px system-ui, sans-serif", INK.focus);
   }
-  context.textAlign = "start";
-}
-
-/** `roles` maps the item in focus and its neighbours to their keys in INK, the last on top. */
-export function drawNeighbours(context, view, at, focus, roles, mark) {
-  context.fillStyle = "#ffffffb8";
-  context.fillRect(0, 0, view.width, view.height);
-  context.lineWidth = 2;
-  for (const [item, role] of roles) {
-    context.strokeStyle = context.fillStyle = INK[role];
-    context.setLineDash(role === "intruder" ? [4, 3] : []);
-    context.beginPath();
-    context.moveTo(...onScreen(view, at, focus));
-    context.lineTo(...onScreen(view, at, item));
-    context.stroke();
-    context.beginPath();
-    context.arc(...onScreen(view, at, item), role === "focus" ? 6 : 3.5, 0, 2 * Math.PI);
-    context.fill();
-  }
-  const clear = uncrowded([...roles.keys()].reverse(), at, view.scale, mark.size(focus));
-  const colourOf = (item) => INK[roles.get(item)];
-  return [
-    ...drawMarks(context, view, at, clear.slice(1), mark, colourOf),
-    ...drawMarks(context, view, at, [focus], { ...mark, frame: mark.frame + 3 }, () => "#ffc400"),
-  ];
+  for (const note of notes) drawNote(context, view, note);
+  return focus.length ? [...boxes, ...drawNeighbours(context, view, focus)] : boxes;
 }

@@ -1,6 +1,7 @@
 // The study's charts: a score against a swept variable, and against each tuned parameter.
 import { read } from "nearfar/data.js";
 import { element } from "nearfar/dom.js";
+import { shortened } from "nearfar/names.js";
 import { axis, chart, logAxis, pen, plain } from "nearfar/plots.js";
 
 const { titles, sweeps, tuned } = read("study-charts");
@@ -16,10 +17,10 @@ const scaled = (name, type) => (type === "log" ? logAxis(plain(name)) : axis(pla
 const shown = (value) => (typeof value === "string" ? plain(value) : value);
 
 /** A line in its band; or, where the values have no order, dots with error bars. */
-function traces({ name, style, x: values, scores }, score, scale) {
+function traces({ name, style, x: values, scores }, brief, score, scale) {
   const [y, low, high] = [0, 1, 2].map((part) => scores.map((own) => own[score]?.[part] ?? null));
   const [x, line] = [values.map(shown), pen(style)];
-  const common = { name: plain(name), legendgroup: name, showlegend: Boolean(name) };
+  const common = { name: plain(brief), legendgroup: name, showlegend: Boolean(name) };
   const hovertemplate = "%{x}: %{y:.3f} (%{customdata[0]:.3f} to %{customdata[1]:.3f})";
   const mean = { ...common, x, y, line, customdata: low.map((end, at) => [end, high[at]]), hovertemplate };
   if (scale === "category") {
@@ -34,10 +35,15 @@ function traces({ name, style, x: values, scores }, score, scale) {
 function sweepFigure(variable, { title, scale, lines }) {
   return figure(title, () => {
     const ticks = [...new Set(lines.flatMap((line) => line.x))];
-    const marked =
-      scale !== "category" && ticks.length <= 10 ? { tickvals: ticks, minor: { showgrid: false } } : {};
+    const names = shortened(
+      lines.map(({ name }) => name),
+      28,
+    );
+    const few = ticks.length <= 10 ? { tickvals: ticks, minor: { showgrid: false } } : {};
+    const named = () => ({ tickvals: ticks.map(shown), ticktext: shortened(ticks, 20).map(plain) });
+    const marked = scale === "category" ? named() : few;
     return {
-      data: lines.flatMap((line) => traces(line, scoreChoice.value, scale)),
+      data: lines.flatMap((line, at) => traces(line, names[at], scoreChoice.value, scale)),
       xaxis: { ...scaled(variable, scale), ...marked },
       yaxis: axis(titles[scoreChoice.value]),
       scattermode: scale === "category" ? "group" : "overlay",

@@ -1,56 +1,11 @@
-"""What each score means, and how results are ranked and their numbers written."""
+"""How results are ranked and their numbers written."""
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from nearfar.scores import AREA, SCORES, Score
 from nearfar.storage.core.records import Result, RunRecord, SourceRecord
-
-
-@dataclass(frozen=True)
-class Score:
-    key: str
-    title: str
-    meaning: str
-    higher_is_better: bool = True
-    optimised_by: str | None = None  # the method whose very aim it is
-
-    def merit(self, result: Result) -> float:
-        """Larger for a better map; least where the score does not apply."""
-        value = result.scores.get(self.key)
-        if value is None:
-            return float("-inf")
-        return value if self.higher_is_better else -value
-
-
-AREA = Score(
-    "rnx_auc",
-    "R_NX area",
-    "Neighbours kept at all scales, the nearest counting most: 0 is random, 1 perfect.",
-    optimised_by="rankfit",
-)
-SPEARMAN = Score(
-    "spearman", "Spearman", "Whether the pairs that are far apart in the data are so in the map."
-)
-ACCURACY = Score(
-    "label_accuracy", "Label accuracy", "How often an item's 10 map neighbours vote for its label."
-)
-SCORES = (
-    AREA,
-    Score("trustworthiness", "Trust", "Trustworthiness falls when the map brings strangers close together."),
-    Score("continuity", "Continuity", "Falls when the map tears true neighbours apart."),
-    SPEARMAN,
-    Score("stress", "Stress", "The squared error in pair distances, at the map's best scale.", False, "mds"),
-    Score(
-        "procrustes",
-        "Procrustes",
-        "The share of variance missed by the map, turned to fit the data.",
-        False,
-        "pca",
-    ),
-    ACCURACY,
-)
 
 
 def scores_of(results: Iterable[Result], known: Iterable[Score] = SCORES) -> list[Score]:
@@ -87,7 +42,7 @@ def short_name(result: Result) -> str:
 
 
 def sized_name(result: Result) -> str:
-    return short_name(result) + f" ({result.dims}-D)" * (result.dims != 2)
+    return short_name(result) if result.dims == 2 else f"{short_name(result)} ({result.dims}-D)"
 
 
 def decimals(value: float | None) -> str:

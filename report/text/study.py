@@ -6,19 +6,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from nearfar.report.text.scores import AREA, SCORES, Score, settings
+from nearfar.report.text.scores import settings
+from nearfar.scores import AREA, SCORES, STUDY_SCORES, Score
 from nearfar.storage.core.records import Group, Ranking, RunRecord, Tuned
 from nearfar.storage.core.store import Store
 
 PANELS, ROWS, TUNINGS = 36, 1500, 24  # that the page has room for
 LOG_FROM = 8  # the ratio of the largest swept value to the smallest
 
-OWN_SCORES = (
-    Score("rnx_range", "R_NX in range", "The R_NX area over the range of K that was tuned for."),
-    Score("truth_rnx_auc", "R_NX to truth", "The R_NX area against the clean coordinates, outliers aside."),
-    Score("truth_spearman", "Spearman to truth", "Spearman against the clean coordinates, outliers aside."),
-    Score("truth_procrustes", "Procrustes to truth", "Procrustes against the clean coordinates.", False),
-)
+
+@dataclass(frozen=True)
+class Absence:
+    """A method's maps of one case that were not made."""
+
+    name: str
+    status: str
+    maps: int
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Case:
     name: str
     groups: list[Group]  # best first
     tied: dict[str, set[int]]  # by score, the ranks that several share
+    absent: list[Absence]
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class Section:
     scores: list[Score]
     cases: list[Case]
     cases_left_out: int
+    absent: dict[str, int]  # by method, the cases in which it has no map at all
+    unranked: list[str]  # the methods that the ranks across data sets leave out
     rankings: list[tuple[Score, Ranking]]
     tuned: list[Tuned]
     tuned_left_out: int
@@ -48,14 +55,25 @@ def study_section(store: Store, record: RunRecord) -> Section | None:
     if not groups and not tuned:
         return None
     keys = {key for group in groups for key in group.scores}
-    known = {score.key: score for score in (AREA, *OWN_SCORES, *SCORES)}
-    scores, cases = [score for key, score in known.items() if key in keys], list(_cases(groups))
+    known = {score.key: score for score in (AREA, *STUDY_SCORES, *SCORES)}
+    scores, cases = (
+        [score for key, score in known.items() if key in keys],
+        list(_cases(groups, _absences(record))),
+    )
     shown = [case for case, before in zip(cases, _rows_before(cases), strict=True) if before < ROWS]
     ranked = record.rankings if len(record.sources) > 1 else {}
+    absent = Counter(
+        name
+        for case in cases
+        for name in {one.name for one in case.absent} - {one.name for one in case.groups}
+    )
+    methods = dict.fromkeys([*(group.name for group in groups), *sorted(absent)])
     return Section(
         scores=scores,
         cases=shown,
         cases_left_out=len(cases) - len(shown),
+        absent=dict(sorted(absent.items())),
+        unranked=[name for name in methods if AREA.key in ranked and name not in ranked[AREA.key].ranks],
         rankings=[(score, ranked[score.key]) for score in scores if score.key in ranked],
         tuned=tuned[:TUNINGS],
         tuned_left_out=len(tuned[TUNINGS:]),
@@ -67,23 +85,42 @@ def study_section(store: Store, record: RunRecord) -> Section | None:
     )
 
 
-def _cases(groups: list[Group]) -> Iterator[Case]:
+def _absences(record: RunRecord) -> dict[str, list[Absence]]:
+    """By case. One in which no method made a map has no group to name it."""
+    names = {(group.dataset, json.dumps(group.variant)): group.case for group in record.groups}
+    cases = {
+        source.name: names.get((str(source.dataset), json.dumps(source.variant)))
+        or _without(source.dataset or source.name, source.variant, "")
+        for source in record.sources
+    }
+    reasons = defaultdict(list)
+    for result in record.results:
+        if result.status != "done":
+            reasons[cases[result.source], result.group or result.name, result.status].append(result.reason)
+    found = defaultdict(list)
+    for (case, name, status), own in reasons.items():
+        found[case].append(Absence(name, status, len(own), own[0] or ""))
+    return found
+
+
+def _cases(groups: list[Group], absences: dict[str, list[Absence]]) -> Iterator[Case]:
     cases = defaultdict(list)
     for group in sorted(groups, key=lambda group: -group.scores[AREA.key].mean):
         cases[group.case].append(group)
-    for name in dict.fromkeys(group.case for group in groups):
+    for name in dict.fromkeys([*(group.case for group in groups), *absences]):
         counts = Counter((key, one.rank) for group in cases[name] for key, one in group.scores.items())
         tied: dict[str, set[int]] = {key: set() for key, _ in counts}
         for (key, rank), count in counts.items():
-            tied[key].update([rank] if rank and count > 1 else [])
-        yield Case(name, cases[name], tied)
+            if rank and count > 1:
+                tied[key].add(rank)
+        yield Case(name, cases[name], tied, absences.get(name, []))
 
 
 def _rows_before(cases: list[Case]) -> Iterator[int]:
     rows = 0
     for case in cases:
         yield rows
-        rows += len(case.groups)
+        rows += len(case.groups) + len(case.absent)
 
 
 def sweeps(groups: list[Group]) -> list[dict[str, Any]]:

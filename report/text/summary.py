@@ -5,8 +5,8 @@ from typing import Literal
 
 from nearfar.errors import unknown
 from nearfar.report.text import scores
-from nearfar.report.text.study import OWN_SCORES
-from nearfar.report.text.verdict import Finding, cautions, chance_of, verdict
+from nearfar.report.text.verdict import Finding, cautions, chance_of, label_chance_of, verdict
+from nearfar.scores import SCORES, STUDY_SCORES, Score
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.records import Result, RunRecord, SourceRecord
 from nearfar.storage.core.store import Store
@@ -21,7 +21,7 @@ class Summary:
     steps: list[str]  # the encoder and the preprocessing
     results: list[Result]  # best first
     maps: list[Result]  # those that finished
-    scores: list[scores.Score]
+    scores: list[Score]
     leaders: dict[str, set[str]]  # by score
     findings: list[Finding]
     warnings: list[str]
@@ -33,13 +33,14 @@ def summarise(store: Store, record: RunRecord, source: SourceRecord) -> Summary:
         [result.model_copy(update={"name": scores.short_name(result)}) for result in listed(record, source)]
         for listed in (scores.ranked, scores.finished)
     )
-    present = scores.scores_of(maps, (*scores.SCORES, *OWN_SCORES))
+    present = scores.scores_of(maps, (*SCORES, *STUDY_SCORES))
     profile = store.get(source.profile) if source.profile else None
     warnings = _general(record, "warnings") + source.warnings
     warnings += _by_result(
         [(r.name, f"{r.status.capitalize()}. {r.reason}") for r in results if r.status in _FAULTS]
     )
-    warnings += cautions(profile.attrs, source.items, " ".join(warnings)) if profile else []
+    if profile:
+        warnings += cautions(profile.attrs, source.items, source.warnings)
     warnings += _by_result([(result.name, warning) for result in results for warning in result.warnings])
     return Summary(
         source=source,
@@ -48,7 +49,7 @@ def summarise(store: Store, record: RunRecord, source: SourceRecord) -> Summary:
         maps=maps,
         scores=present,
         leaders={score.key: scores.leaders(maps, score) for score in present},
-        findings=verdict(maps, chance_of(store, maps)),
+        findings=verdict(maps, chance_of(store, maps), label_chance_of(store, source)),
         warnings=warnings,
         profile=profile,
     )
@@ -56,7 +57,8 @@ def summarise(store: Store, record: RunRecord, source: SourceRecord) -> Summary:
 
 def _steps(space: Artifact) -> list[str]:
     encoder = space.attrs.get("encoder") or "pixels"
-    return [encoder] * (encoder != "pixels") + list(space.attrs["steps"])
+    steps = list(space.attrs["steps"])
+    return steps if encoder == "pixels" else [encoder, *steps]
 
 
 def narrowed(records: list[RunRecord], name: str) -> list[RunRecord]:

@@ -1,10 +1,9 @@
 """The table of scores, for a spreadsheet and for LaTeX."""
 
-import csv
-import io
-
 from nearfar.report.text import scores
+from nearfar.scores import Score
 from nearfar.storage.core.records import Result, RunRecord
+from nearfar.storage.exports import csv_line
 
 _LATEX = str.maketrans(
     {sign: rf"\{sign}" for sign in "&%$#_{}"}
@@ -18,32 +17,16 @@ def as_csv(record: RunRecord) -> str:
     keys = list(dict.fromkeys(key for result in record.results for key in result.scores))
     sampled = [key for key in keys if any(key in result.intervals for result in record.results)]
     ends = [f"{key}_{end}" for key in sampled for end in ("low", "high")]
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(
+    rows: list[list[object]] = [
         ["source", "name", "method", "dims", "seed", "status", *keys, *ends, "seconds", "params", "reason"]
-    )
+    ]
     for source in record.sources:
         for result in scores.ranked(record, source):
-            cells: list[object] = [
-                source.name,
-                result.name,
-                result.method,
-                result.dims,
-                result.seed,
-                result.status,
-            ]
-            cells += [result.scores.get(key) for key in keys]
+            cells: list[object] = [source.name, result.name, result.method, result.dims, result.seed]
+            cells += [result.status, *(result.scores.get(key) for key in keys)]
             cells += [end for key in sampled for end in result.intervals.get(key, [None, None])]
-            writer.writerow(
-                map(_inert, [*cells, result.seconds, scores.settings(result.params), result.reason])
-            )
-    return text.getvalue()
-
-
-def _inert(cell: object) -> object:
-    """A spreadsheet would run text that begins like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+            rows.append([*cells, result.seconds, scores.settings(result.params), result.reason])
+    return "".join(map(csv_line, rows))
 
 
 def as_latex(record: RunRecord) -> str:
@@ -70,11 +53,11 @@ def as_latex(record: RunRecord) -> str:
     return "\n".join(lines)
 
 
-def _latex_score(result: Result, score: scores.Score, best: bool) -> str:
+def _latex_score(result: Result, score: Score, best: bool) -> str:
     value, interval = result.scores.get(score.key), result.intervals.get(score.key)
     if value is None:
         return "--"
     number = rf"\mathbf{{{scores.decimals(value)}}}" if best else scores.decimals(value)
     ends = rf"\;[{', '.join(map(scores.decimals, interval))}]" if interval else ""
-    dagger = r"{}^\dagger" * (result.method == score.optimised_by)
+    dagger = r"{}^\dagger" if result.method == score.optimised_by else ""
     return f"${dagger}{number}{ends}$"

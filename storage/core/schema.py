@@ -42,6 +42,11 @@ REMARKS = {
     "warnings": Attribute("What may mislead"),
     "notes": Attribute("What was decided automatically"),
 }
+PACKS = {
+    "packs/*/names": Array(None, TEXT, "The names of the site's files in one pack"),
+    "packs/*/ends": Array(None, INTEGER, "Where each of them ends in `bytes`"),
+    "packs/*/bytes": Array(None, INTEGER, "Those files, end to end"),
+}
 
 # A kind stands after those that it needs, so that `gc` can remove it before them.
 KINDS = {
@@ -186,6 +191,31 @@ KINDS = {
             "procrustes_m2": Attribute("The Procrustes residual", optional=True),
             "sampled": Attribute("Whether the queries are a sample"),
             "chance": Attribute("The R_NX area of a map with all items on one spot"),
+        },
+    ),
+    "catalogues": Kind(
+        "What all maps of an [atlas](atlas.md#the-tiles) share: ids, names and columns",
+        PACKS,
+        {
+            "items": Attribute("The number of items"),
+            "block": Attribute("The items, or the seats, of a pack"),
+            "buckets": Attribute("The number of files in the index of ids"),
+            "labelled": Attribute("Whether the first column holds labels"),
+            "named": Attribute("Whether the ids say more than the rows' numbers"),
+            "sprites": Attribute("A picture's `width` and `height`, and how many lie `across` a sheet"),
+            "scales": Attribute("How each column's values become colours"),
+        },
+    ),
+    "tiles": Kind(
+        "One map of an atlas: dots, colours, pictures and neighbours",
+        PACKS,
+        {
+            "dims": Attribute("Of the map"),
+            "note": Attribute("How the dots differ from the coordinates"),
+            "bounds": Attribute("Of the dots: left, bottom, right and top"),
+            "levels": Attribute("Each level's first seat and number of items"),
+            "columns": Attribute("The legends of the map's own colourings"),
+            "worst": Attribute("The worst placed items, each with its own R_NX area"),
         },
     ),
 }

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from nearfar.report.html import room
 from nearfar.report.text import scores
 from nearfar.report.text.verdict import cautions, verdict
+from nearfar.scores import AREA
 from nearfar.storage.core.records import Result, RunRecord, SourceRecord
 
 
@@ -55,14 +56,14 @@ def test_maps_of_other_dimensions_or_other_sources_are_no_rivals():
     record = RunRecord(run="r", started="", results=[*maps, result("umap", 1, source="b", space="b")])
     own = scores.finished(record, source)
     assert [one.name for one in own] == ["wide", "tsne", "pca"]
-    assert scores.leaders(own, scores.AREA) == {"tsne"}
+    assert scores.leaders(own, AREA) == {"tsne"}
     assert verdict(own, 0)[0].headline == "tsne best keeps close neighbours"
 
 
 def test_concentration_hubs_and_duplicates_are_warned_of_and_plain_data_is_not():
     plain = {"mean": 2.0, "deviation": 0.8, "hubness": 0.4, "duplicates": 1}
-    assert cautions(plain, 1000, "") == []
-    found = cautions(plain | {"deviation": 0.06, "hubness": 9, "duplicates": 200}, 1000, "")
+    assert cautions(plain, 1000, []) == []
+    found = cautions(plain | {"deviation": 0.06, "hubness": 9, "duplicates": 200}, 1000, [])
     assert all(words in line for words, line in zip(["only 3%", "9.0", "200 of"], found, strict=True))
 
 

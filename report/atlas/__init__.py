@@ -1,0 +1,1 @@
+"""The atlas of every item: its tiles, and the site that serves them."""
