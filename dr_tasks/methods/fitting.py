@@ -137,7 +137,9 @@ def _checked(coordinates: Any, shape: tuple[int, int], recipe: Recipe) -> np.nda
     return found
 
 
-def embed_space(space: Space, method: str, dims: int = 2, seed: int = 0, **params: Any) -> Fit:
-    """One fit on this process's threads."""
+def embed_space(
+    space: Space, method: str, dims: int = 2, seed: int = 0, executor: Executor | None = None, **params: Any
+) -> Fit:
+    """One fit, by default on this process's threads."""
     recipe = make_recipe(find_method(method), params, shape_of(space, dims), seed)
-    return fit_map(recipe, space, Threads())
+    return fit_map(recipe, space, executor or Threads())

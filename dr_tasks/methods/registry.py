@@ -37,7 +37,7 @@ BUILT_IN = {
     "ms-sne": "sne.multiscale:MS_SNE",
     "ms-jse": "sne.multiscale:MS_JSE",
     "rankfit": "rankfit.rankfit:RANKFIT",
-    "umap": "umap:UMAP",
+    "umap": "umap.umap:UMAP",
     "random": "random:RANDOM",
 }
 

@@ -1,6 +1,7 @@
 """How rankfit moves: its start, its schedule, and Adam in units of each item's own spacing."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ BOUND = 1.5
 FLOOR = 0.05
 SPACING_RANK, WIDEST_SPACING = 5, 2  # the latter in median spacings
 MOMENTUM, SQUARES_MOMENTUM = 0.9, 0.99
+SETTLED_BLUR, SETTLED_SHARE = 5, 0.3
 # The sampled form.
 OPENING, DRAWN_PER_OCTAVE = 2.0, 4
 # Partners past the range of K keep this share of their weight, so the large scales are not left to chance.
@@ -37,14 +39,24 @@ class Knot(NamedTuple):
     rate: float  # in spacings
 
 
-def schedule(items: int, polishing: bool) -> list[Knot]:
-    """The large scales come first, under a pull that reaches far. The loss ends as the area itself."""
+def schedule(items: int, polishing: bool, settled: float | None = None) -> list[Knot]:
+    """The large scales come first, under a pull that reaches far. The loss ends as the area itself.
+
+    `settled` is the rank above which the start is right already.
+    """
     fine = [
         Knot(0.0 if polishing else 0.6, 0, 0.85, 1.4, 0.5, 0.8),
         Knot(0.5 if polishing else 0.8, 0, 0.3, 1.0, 0.5, 0.4),
         Knot(1.0, 0, 0.11, 0.0, 0.5, 0.0),
     ]
     coarse = [Knot(0.0, np.log1p(items / 15), 0.85, 2.2, 0, 0.6), Knot(0.59, np.log(2), 0.85, 1.4, 0, 0.6)]
+    if settled:
+        blur = min(SETTLED_BLUR * settled, items / 15)
+        coarse = [
+            Knot(0.0, np.log1p(blur), 0.85, 1.7, 0, 0.6),
+            Knot(SETTLED_SHARE, np.log(2), 0.85, 1.4, 0, 0.6),
+        ]
+        fine[:2] = fine[0]._replace(at=SETTLED_SHARE + 0.01), fine[1]._replace(at=(1 + SETTLED_SHARE) / 2)
     return fine if polishing else coarse + fine
 
 
@@ -78,40 +90,74 @@ def bounded(axes: np.ndarray) -> np.ndarray:
     return axes / np.maximum(radii / BOUND, np.partition(radii, at)[at])
 
 
+@dataclass(frozen=True)
+class Course:
+    """What every step of a fit goes by."""
+
+    knots: list[Knot]
+    steps: int
+    k_range: tuple[int, int]
+    items: int  # of the whole map
+    sampled: bool
+
+    def knot(self, step: int) -> Knot:
+        table = np.array(self.knots).T
+        return Knot._make(np.interp(step / self.steps, table[0], column) for column in table)
+
+
 def descend(
-    partners: Partners,
-    start: np.ndarray,
-    knots: list[Knot],
-    steps: int,
-    k_range: tuple[int, int],
-    sampled: bool,
-    rng: np.random.Generator,
-    executor: Executor,
+    partners: Partners, start: np.ndarray, course: Course, rng: np.random.Generator, executor: Executor
 ) -> Iterator[np.ndarray]:
     """The map, (items, dims), after each step."""
     items, dims = start.shape
     axes = bounded(np.ascontiguousarray(start.T)).astype(f32)
-    mean, square = np.zeros_like(axes), np.zeros(items, f32)
-    order, leaves = np.arange(items, dtype=np.uint32), leaves_for(items)
-    blocks = row_blocks(leaves, max(LEAST_BLOCK, leaves // MOST_BLOCKS))
-    y, spacings = np.zeros((items, max(dims, 2)), f32), np.empty(items, f32)
-    table = np.array(knots).T
-    plan = [np.interp(np.arange(steps) / steps, table[0], column) for column in table]
-    for step, knot in enumerate(map(Knot._make, zip(*plan, strict=True)), 1):
+    state, order, masses = (
+        np.zeros((dims + 1, items), f32),
+        np.arange(items, dtype=np.uint32),
+        np.ones(items, f32),
+    )
+    y = np.zeros((items, max(dims, 2)), f32)
+    for step in range(course.steps):
         for axis in range(dims):
             y[:, axis] = axes[axis]
-        tree = build_tree(y, order, OPENING * sampled, rng)
-        soft = _softness(knot, items, dims, k_range[0], rng)
-        draw = _draw(partners, soft.blur, k_range, sampled, rng)
-        parts = list(executor.map(_forces, blocks, leaves, y, tree, partners.indices, draw, soft))
-        spacings[order] = np.concatenate([part for _, part in parts])
-        np.minimum(spacings, WIDEST_SPACING * np.partition(spacings, items // 2)[items // 2], out=spacings)
-        gradient = np.ascontiguousarray(np.add.reduce([part for part, _ in parts]).T[:dims]) * spacings
-        mean += (1 - MOMENTUM) * (gradient - mean)
-        square += (1 - SQUARES_MOMENTUM) * (np.square(gradient).mean(axis=0) - square)
-        strides = f32(knot.rate) * spacings / np.sqrt(square / (1 - SQUARES_MOMENTUM**step) + 1e-30)
-        axes = bounded(axes - strides * mean)
+        axes = bounded(axes + strides(y, masses, order, partners, state, course, step, rng, executor))
+        executor.progress(step + 1, course.steps)
         yield axes.T
+
+
+def strides(
+    y: np.ndarray,
+    masses: np.ndarray,
+    order: np.ndarray,
+    partners: Partners,
+    state: np.ndarray,
+    course: Course,
+    step: int,
+    rng: np.random.Generator,
+    executor: Executor,
+) -> np.ndarray:
+    """One step, (dims, moving), of the first items of y, which are those that have partners.
+
+    They are ranked among the first `len(masses)` items, whose `order` in the tree is kept for the next
+    step. `state` is Adam's, (dims + 1, moving): the mean gradient, then its mean square.
+    """
+    dims, moving, knot = len(state) - 1, len(partners.indices), course.knot(step)
+    tree, leaves = build_tree(y[: len(masses)], order, OPENING * course.sampled, rng), leaves_for(len(masses))
+    soft = _softness(knot, course.items, dims, course.k_range[0], rng)
+    draw = _draw(partners, soft.blur, course, rng)
+    blocks = row_blocks(leaves, max(LEAST_BLOCK, leaves // MOST_BLOCKS) if moving == len(y) else leaves)
+    parts = list(executor.map(_forces, blocks, leaves, y, masses, tree, partners.indices, draw, soft))
+    spacings = np.empty(len(masses), f32)
+    spacings[order] = np.concatenate([part for _, part in parts])
+    spacings = spacings[:moving]
+    np.minimum(spacings, WIDEST_SPACING * np.partition(spacings, moving // 2)[moving // 2], out=spacings)
+    gradient = np.ascontiguousarray(np.add.reduce([part[:moving] for part, _ in parts]).T[:dims]) * spacings
+    mean, square = state[:dims], state[dims]
+    mean += (1 - MOMENTUM) * (gradient - mean)
+    square += (1 - SQUARES_MOMENTUM) * (np.square(gradient).mean(axis=0) - square)
+    return mean * (
+        -f32(knot.rate) * spacings / np.sqrt(square / (1 - SQUARES_MOMENTUM ** (step + 1)) + 1e-30)
+    )
 
 
 def _forces(block: slice, leaves: int, *shared: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -129,12 +175,10 @@ def _softness(knot: Knot, items: int, dims: int, k_min: int, rng: np.random.Gene
     )
 
 
-def _draw(
-    partners: Partners, blur: float, k_range: tuple[int, int], sampled: bool, rng: np.random.Generator
-) -> Draw:
-    items, width = partners.indices.shape
+def _draw(partners: Partners, blur: float, course: Course, rng: np.random.Generator) -> Draw:
+    items, k_range, width = course.items, course.k_range, len(partners.ranks)
     columns, sizes = np.arange(width), np.ones(width)
-    if sampled:
+    if course.sampled:
         columns, sizes = draw_columns(partners.ranks + blur, DRAWN_PER_OCTAVE, rng)
     # Below k_min the order does not matter: a partner need only come within it.
     ranks = np.maximum(partners.ranks[columns], k_range[0])

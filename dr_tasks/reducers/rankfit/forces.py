@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearfar.dr_tasks.numerics.vector_math import exp, f32, formula, kernel, log
+from nearfar.dr_tasks.numerics.vector_math import exp, f32, formula, kernel, log, loop
 from nearfar.dr_tasks.reducers.rankfit.partners import Draw
 from nearfar.dr_tasks.reducers.rankfit.tree import seen_from
 
@@ -42,23 +42,35 @@ def _slope(rank: f32, log_target: f32, blur: f32, reach: f32) -> f32:
     return exp(reach * excess) / ((f32(1) + exp(min(f32(-SHARPNESS) * excess, f32(30)))) * rank * rank)
 
 
+@loop
+def _hand_on(gradient: Any, others: Any, at_x: Any, at_y: Any, at_z: Any, first: int, last: int) -> None:
+    for j in range(first, last):
+        gradient[others[j], 0] += at_x[j]
+        gradient[others[j], 1] += at_y[j]
+        if gradient.shape[1] > 2:
+            gradient[others[j], 2] += at_z[j]
+
+
 @kernel
 def forces(
-    first: int, last: int, y: Any, tree: Any, partners: Any, draw: Draw, soft: Softness
+    first: int, last: int, y: Any, masses: Any, tree: Any, partners: Any, draw: Draw, soft: Softness
 ) -> tuple[np.ndarray, np.ndarray]:
     """The gradient of the rows in these leaves, and their items' spacings in the tree's order.
 
     A row's columns are its drawn partners, on which the loss is summed, and then the items that its
     leaf sees, among which they are ranked. y has two or three axes.
+
+    Only the first items have partners, and so rows. The others stand still, each for `masses` items, and
+    their missing rows are taken to mirror the rows that see them.
     """
-    items, dims = y.shape
+    (items, dims), moving = y.shape, len(partners)
     pairs, starts = len(draw.columns), tree.runs[:, 0]
     gradient = np.zeros((items, dims), f32)
     spacings = np.empty(tree.runs[last - 1, 1] - starts[first], f32)
     others, cells = np.empty(pairs + items, np.uint32), np.empty(pairs + items, np.uint32)
-    work = np.empty((11, pairs + items), f32)
+    work = np.empty((12, pairs + items), f32)
     xs, ys, zs, at_x, at_y, at_z = work[0], work[1], work[2], work[3], work[4], work[5]
-    counts, shares, slopes, stretch, pulls = work[6], work[7], work[8], work[9], work[10]
+    counts, shares, slopes, stretch, pulls, rows = work[6], work[7], work[8], work[9], work[10], work[11]
     # A loop vectorises only if it counts from 0.
     seen, seen_cells, seen_counts = others[pairs:], cells[pairs:], counts[pairs:]
     seen_shares, seen_slopes, seen_pulls = shares[pairs:], slopes[pairs:], pulls[pairs:]
@@ -70,18 +82,25 @@ def forces(
     density, mass, ranks = np.empty(nodes, f32), np.empty(nodes, f32), np.empty(nodes, f32)
 
     for leaf in range(first, last):
+        if tree.order[starts[leaf] : tree.runs[leaf, 1]].min() >= moving:
+            continue
         visible = seen_from(leaf, tree, seen, seen_counts)
         width = pairs + visible
         for j in range(pairs, width):
             xs[j], ys[j], zs[j] = y[others[j], 0], y[others[j], 1], y[others[j], 2] if dims > 2 else f32(0)
             at_x[j] = at_y[j] = at_z[j] = 0
+            rows[j] = f32(1 + (others[j] >= moving))
+            counts[j] *= masses[others[j]]
         for own in range(tree.runs[leaf, 1] - starts[leaf]):
             item = seen[own]
+            if item >= moving:
+                continue
             seen_counts[own] = 0
             for j in range(pairs):
                 other = others[j] = partners[item, columns[j]]
                 xs[j], ys[j], zs[j] = y[other, 0], y[other, 1], y[other, 2] if dims > 2 else f32(0)
                 at_x[j] = at_y[j] = at_z[j] = 0
+                rows[j] = f32(1 + (other >= moving))
             own_x, own_y, own_z = xs[pairs + own], ys[pairs + own], zs[pairs + own]
             for j in range(width):
                 dx, dy, dz = xs[j] - own_x, ys[j] - own_y, zs[j] - own_z
@@ -132,17 +151,13 @@ def forces(
                 at_x[j] += dx
                 at_y[j] += dy
                 at_z[j] += dz
-                along_x += dx
-                along_y += dy
-                along_z += dz
+                along_x += rows[j] * dx
+                along_y += rows[j] * dy
+                along_z += rows[j] * dz
             at_x[pairs + own] -= along_x
             at_y[pairs + own] -= along_y
             at_z[pairs + own] -= along_z
             seen_counts[own] = 1
-            # The leaf's columns are handed on after its last item.
-            for j in range(width if starts[leaf] + own + 1 == tree.runs[leaf, 1] else pairs):
-                gradient[others[j], 0] += at_x[j]
-                gradient[others[j], 1] += at_y[j]
-                if dims > 2:
-                    gradient[others[j], 2] += at_z[j]
+            _hand_on(gradient, others, at_x, at_y, at_z, 0, pairs)
+        _hand_on(gradient, others, at_x, at_y, at_z, pairs, width)
     return gradient, spacings

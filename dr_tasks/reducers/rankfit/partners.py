@@ -52,22 +52,21 @@ def draw_columns(
 def all_partners(space: Space, executor: Executor) -> Partners:
     graph = exact_graph(space, space.items - 1, executor)
     ranks = np.arange(1, space.items, dtype=np.float32)
-    return Partners(graph.indices.view(np.uint32), ranks, np.ones_like(ranks), _originals(graph))
+    return Partners(graph.indices.view(np.uint32), ranks, np.ones_like(ranks), originals_in(graph))
 
 
-def _originals(graph: Graph) -> np.ndarray:
-    own = np.arange(len(graph.indices))
-    return np.where(graph.distances[:, 0] == 0, np.minimum(graph.indices[:, 0], own), own)
+def originals_in(graph: Graph, rows: slice = slice(None)) -> np.ndarray:
+    own = np.arange(*rows.indices(graph.indices.shape[0]))
+    return np.where(graph.distances[rows][:, 0] == 0, np.minimum(graph.indices[rows][:, 0], own), own)
 
 
 def groups_for(items: int) -> int:
     return max(1, min(GROUPS, items // LEAST_GROUP), items // LARGEST_GROUP)
 
 
-def far_places(items: int) -> np.ndarray:
+def far_places(items: int, groups: float, near: int = NEIGHBOURS) -> np.ndarray:
     """Which of a group's items become partners, counted from 0 for the nearest."""
-    groups = groups_for(items)
-    first, last = NEIGHBOURS / groups, items // groups - 1
+    first, last = max(near / groups, 0.5), int(items / groups) - 1
     if last <= first:
         return np.empty(0, int)
     edges = np.geomspace(first, last, 1 + int(np.ceil(PER_OCTAVE * np.log2(last / first))))
@@ -76,7 +75,8 @@ def far_places(items: int) -> np.ndarray:
 
 def sampled_partners(space: Space, graph: Graph, rng: np.random.Generator, executor: Executor) -> Partners:
     items, near = graph.indices.shape
-    groups, places = groups_for(items), far_places(items)
+    groups = groups_for(items)
+    places = far_places(items, groups)
     indices = np.empty((items, near + len(places)), np.uint32)
     indices[:, :near] = graph.indices
     # Who ranks a group is drawn apart from who is in it, or the groups would part in the map.
@@ -85,22 +85,32 @@ def sampled_partners(space: Space, graph: Graph, rng: np.random.Generator, execu
         (rows[block], group)
         for rows, group in zip(map(np.sort, rankers), map(np.sort, members), strict=True)
         for block in row_blocks(len(rows), max(TASK_ITEMS, items // (4 * groups)))
+        if len(places)
     ]
-    tasks *= bool(len(places))
-    found = executor.map(_at_places, tasks, space, places, executor.block_bytes // 2)
+    found = executor.map(at_places, tasks, space, places, executor.block_bytes // 2)
     for (rows, _), far in zip(tasks, found, strict=True):
         indices[rows, near:] = far
-    ranks = np.r_[1 : near + 1, groups * (places + 1)]
+    return Partners(indices, *ranks_and_counts(near, groups * (places + 1), items), originals_in(graph))
+
+
+def ranks_and_counts(near: int, far_ranks: np.ndarray, items: int) -> tuple[np.ndarray, np.ndarray]:
+    ranks = np.r_[1 : near + 1, far_ranks]
     borders = np.r_[0.5, (ranks[:-1] + ranks[1:]) / 2, items - 0.5]
-    return Partners(indices, ranks.astype(np.float32), np.diff(borders).astype(np.float32), _originals(graph))
+    return ranks.astype(np.float32), np.diff(borders).astype(np.float32)
 
 
-def _at_places(
-    task: tuple[np.ndarray, np.ndarray], space: Space, places: np.ndarray, budget: int
+def at_places(
+    task: tuple[np.ndarray, np.ndarray],
+    space: Space,
+    places: np.ndarray,
+    budget: int,
+    part: Space | None = None,
 ) -> np.ndarray:
+    """For each of the rows, the items at these places in its order of the group. `part` is that group's
+    own space, where the caller has it."""
     rows, group = task
     sampled = space.has_coordinates and space.stored is None
-    part = space.subset(group) if sampled else space
+    part = (part or space.subset(group)) if sampled else space
     bits, keys = index_bits(len(group)), np.empty(len(group), np.uint64)
     found = np.empty((len(rows), len(places)), np.uint64)
     for block in part.blocks(budget, len(rows)):

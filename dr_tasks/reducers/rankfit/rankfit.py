@@ -13,7 +13,7 @@ from pydantic import Field, field_validator, model_validator
 from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Params, Problem, Shape, at_most
 from nearfar.dr_tasks.numerics.optimiser import unit_start
 from nearfar.dr_tasks.reducers.rankfit.area import best_places, lost_area, worth
-from nearfar.dr_tasks.reducers.rankfit.descent import bounded, descend, schedule, spectral_start
+from nearfar.dr_tasks.reducers.rankfit.descent import Course, bounded, descend, schedule, spectral_start
 from nearfar.dr_tasks.reducers.rankfit.partners import (
     NEIGHBOURS,
     Partners,
@@ -22,6 +22,7 @@ from nearfar.dr_tasks.reducers.rankfit.partners import (
     groups_for,
     sampled_partners,
 )
+from nearfar.dr_tasks.reducers.rankfit.tiled import fit_by_tiles, memory_by_tiles
 
 EXACT_UP_TO = 500
 PROBES = 500  # items whose rows give the loss
@@ -68,8 +69,8 @@ def _fit(problem: Problem[RankfitParams], partners: Partners, sampled: bool, rng
     given = problem.start.coordinates if polishing else spectral_start(partners, problem.dims, rng)
     probes, worths = rng.permutation(items)[: PROBES if sampled else items], worth(items, k_range)
     start, history = unit_start(given, problem.seed)[0], [lost_area(given, probes, partners, worths)]
-    knots = schedule(items, polishing)
-    maps = descend(partners, start, knots, params.iterations, k_range, sampled, rng, problem.executor)
+    course = Course(schedule(items, polishing), params.iterations, k_range, items, sampled)
+    maps = descend(partners, start, course, rng, problem.executor)
     recorded = np.linspace(0, params.iterations, RECORDS + 1).round()
     for step, y in enumerate(maps, 1):
         if step in recorded:
@@ -101,7 +102,7 @@ def resolve(params: RankfitParams, shape: Shape) -> tuple[RankfitParams, list[st
 def _sampled_memory(shape: Shape, params: RankfitParams) -> int:
     """For each item: the graph, its partners with their weights in the start, and the blocks'
     gradients. Then one group of rows, as float64 at the most."""
-    partners = NEIGHBOURS + len(far_places(shape.items))
+    partners = NEIGHBOURS + len(far_places(shape.items, groups_for(shape.items)))
     group = shape.items // groups_for(shape.items)
     rows = 0 if shape.sparse else 8 * group * (shape.features or 0)
     return shape.items * (12 * NEIGHBOURS + 8 * partners + 200 * shape.dims) + rows
@@ -114,6 +115,9 @@ RANKFIT = Method(
     (
         Form("exact", fit_exact, place, lambda shape, params: 24 * shape.items**2, up_to=EXACT_UP_TO),
         Form("sampled", fit_sampled, place, _sampled_memory, neighbours=lambda params: NEIGHBOURS),
+        Form(
+            "tiled", fit_by_tiles, place, memory_by_tiles, neighbours=lambda params: NEIGHBOURS, blocked=True
+        ),
     ),
     resolve,
     max_dims=3,

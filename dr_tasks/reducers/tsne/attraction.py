@@ -27,14 +27,17 @@ class Links:
 def sparse_affinities(graph: Graph, perplexity: float, executor: Executor) -> sparse.csr_array:
     """Symmetric p, which sums to 1 over the pairs, each taken once."""
     items, k = graph.indices.shape
-    given = np.concatenate(list(executor.map(_given, row_blocks(items, LINK_ROWS), graph, perplexity)))
+    given = np.concatenate(
+        list(executor.map(conditional_affinities, row_blocks(items, LINK_ROWS), graph, perplexity))
+    )
     starts = np.arange(0, items * k + 1, k, dtype=np.int32 if 2 * items * k < 2**31 else np.int64)
     conditional = sparse.csr_array((given.ravel(), graph.indices.ravel(), starts), (items, items))
     return conditional + conditional.T
 
 
-def _given(rows: slice, graph: Graph, perplexity: float) -> np.ndarray:
-    return affinities(np.array(graph.distances[rows], np.float64), perplexity) / f32(len(graph.indices))
+def conditional_affinities(rows: slice, graph: Graph, perplexity: float) -> np.ndarray:
+    """Each row sums to 1 / N."""
+    return affinities(np.array(graph.distances[rows], np.float64), perplexity) / f32(graph.indices.shape[0])
 
 
 def links_in_order(p: sparse.csr_array, order: np.ndarray, executor: Executor) -> list[Links]:

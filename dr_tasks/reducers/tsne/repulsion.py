@@ -6,7 +6,7 @@ the forces are the gradient of the one potential and need no transforms of their
 """
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -18,21 +18,53 @@ from nearfar.dr_tasks.reducers.stress.pairs import UNWEIGHTED, Strip, pair_loop,
 LEAST_NODES, MOST_NODES = 48, 2048
 
 
+class Field(NamedTuple):
+    """The sum of w over all items, at the nodes of a grid."""
+
+    corner: np.ndarray
+    spacing: float
+    potential: np.ndarray
+    normaliser: float
+
+
+def in_plane(y: np.ndarray) -> np.ndarray:
+    """A float32 copy with two axes, which the grid needs."""
+    plane = np.zeros((len(y), 2), f32)
+    plane[:, : y.shape[1]] = y
+    return plane
+
+
 def by_grid(y: np.ndarray, spacing: float) -> tuple[float, np.ndarray]:
     """y is (items, 2). The forces are off by about 6% at a spacing of 0.6, and by 2% at 0.4."""
+    field = field_of(y, spacing)
+    gradient = slopes_at(y, field.corner, f32(1 / field.spacing), field.potential)
+    return field.normaliser, gradient * f32(1 / (field.spacing * field.normaliser))
+
+
+def field_of(y: np.ndarray, spacing: float) -> Field:
     corner, extent = _bounds(y)
     # Spacings and sizes come from short ladders, so that a spectrum serves many steps.
     widest = max(float(extent.max()), 1e-6) / spacing
     spacing *= 2.0 ** (np.ceil(4 * np.log2(np.clip(1, widest / MOST_NODES, widest / LEAST_NODES))) / 4)
-    rows, columns = (fft.next_fast_len(int(side / spacing) // 16 * 16 + 24, real=True) for side in extent)
-    charges = _spread(y, corner, f32(1 / spacing), rows, columns)
+    rows, columns = (fast_size(side / spacing) for side in extent)
+    charges = charges_of(y, corner, f32(1 / spacing), rows, columns)
+    potential = potential_of(charges, spacing)
+    total = float(np.einsum("ij,ij->i", charges, potential).sum(dtype=np.float64))
+    # Each item feels itself too. In a thinly filled map the error of that could outweigh the rest.
+    return Field(corner, spacing, potential, max(total - len(y), 1e-2 * len(y)) / 2)
+
+
+def fast_size(nodes: float) -> int:
+    """A side of a grid with room for so many nodes and the splines' reach."""
+    return fft.next_fast_len(int(nodes) // 16 * 16 + 24, real=True)
+
+
+def potential_of(charges: np.ndarray, spacing: float) -> np.ndarray:
+    rows, columns = charges.shape
     waves = fft.fft(fft.rfft(charges, 2 * columns), 2 * rows, axis=0)
     waves *= _spectrum(rows, columns, spacing)
-    potential = fft.irfft(fft.ifft(waves, axis=0, overwrite_x=True)[:rows], 2 * columns)
-    total, gradient = _gather(y, corner, f32(1 / spacing), potential)
-    # Each item feels itself too. In a thinly filled map the error of that could outweigh the rest.
-    normaliser = max(total - len(y), 1e-2 * len(y)) / 2
-    return normaliser, gradient * f32(1 / (spacing * normaliser))
+    both = fft.irfft(fft.ifft(waves, axis=0, overwrite_x=True)[:rows], 2 * columns)
+    return np.ascontiguousarray(both[:, :columns])
 
 
 @lru_cache(maxsize=4)
@@ -66,7 +98,7 @@ def _spline(position: f32) -> Any:
 
 
 @kernel
-def _spread(y: np.ndarray, corner: np.ndarray, scale: f32, rows: int, columns: int) -> np.ndarray:
+def charges_of(y: np.ndarray, corner: np.ndarray, scale: f32, rows: int, columns: int) -> np.ndarray:
     charges = np.zeros((rows, columns), f32)
     for i in range(len(y)):
         row, down, _ = _spline((y[i, 0] - corner[0]) * scale)
@@ -78,23 +110,22 @@ def _spread(y: np.ndarray, corner: np.ndarray, scale: f32, rows: int, columns: i
 
 
 @kernel
-def _gather(y: np.ndarray, corner: np.ndarray, scale: f32, potential: np.ndarray) -> tuple[float, np.ndarray]:
-    total, gradient = 0.0, np.empty(y.shape, f32)
+def slopes_at(y: np.ndarray, corner: np.ndarray, scale: f32, potential: np.ndarray) -> np.ndarray:
+    """Of the potential, from one node to the next."""
+    gradient = np.empty(y.shape, f32)
     for i in range(len(y)):
         row, down, down_slopes = _spline((y[i, 0] - corner[0]) * scale)
         column, across, across_slopes = _spline((y[i, 1] - corner[1]) * scale)
         # Slopes are taken of differences, which keeps their digits where the potential is flat.
         base = potential[row + 1, column + 1]
-        value = along_x = along_y = f32(0)
+        along_x = along_y = f32(0)
         for a in range(4):
             for b in range(4):
                 node = potential[row + a, column + b] - base
-                value += down[a] * across[b] * node
                 along_x += down_slopes[a] * across[b] * node
                 along_y += down[a] * across_slopes[b] * node
-        total += base + value
         gradient[i, 0], gradient[i, 1] = along_x, along_y
-    return total, gradient
+    return gradient
 
 
 def hold_pairs(items: int, executor: Executor) -> Held:

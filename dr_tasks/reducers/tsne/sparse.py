@@ -1,13 +1,8 @@
-"""t-SNE for large banks: p over the neighbour graph, and openTSNE's optimiser on our own forces.
-
-Poličar, Stražar and Zupan (2024), "openTSNE: a modular Python library for t-SNE".
-"""
+"""t-SNE with p over the neighbour graph alone, fitted whole."""
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,56 +12,47 @@ from nearfar.dr_tasks.methods.method import Fit, Problem
 from nearfar.dr_tasks.numerics.locality import patches
 from nearfar.dr_tasks.numerics.vector_math import f32
 from nearfar.dr_tasks.reducers.tsne.attraction import Links, attract, links_in_order, sparse_affinities
-from nearfar.dr_tasks.reducers.tsne.repulsion import by_all_pairs, by_grid, by_tree, hold_pairs
+from nearfar.dr_tasks.reducers.tsne.descent import FINE_SPACING, RECORD_EVERY, Step, advance
+from nearfar.dr_tasks.reducers.tsne.repulsion import by_all_pairs, by_grid, by_tree, hold_pairs, in_plane
 
-RECORD_EVERY = 50
 # A map of three dimensions or more has no grid. Up to here, all pairs cost less than a tree.
 ALL_PAIRS_UP_TO = 70_000
-COARSE_SPACING, FINE_SPACING = 0.5, 0.28
+CHECKPOINTS_FROM = 50_000  # items
 
 # From a map, an exaggeration, the grid's spacing and whether the loss is wanted, to the loss, a
 # gradient and Z.
 Forces = Callable[[np.ndarray, float, float, bool], tuple[float, np.ndarray, float]]
 
 
-@dataclass(frozen=True)
-class Stage:
-    exaggerations: np.ndarray  # one for each step
-    momentum: float
-    spacings: np.ndarray  # of the sparse form's grid, one for each step
-
-
-def descend(problem: Problem, start: np.ndarray, stages: Sequence[Stage]) -> Fit:
-    from openTSNE.tsne import gradient_descent
-
-    p = sparse_affinities(problem.graph, problem.params.perplexity, problem.executor)
-    y, history = start.astype(f32), list[float]()
-    for stage in stages:
-        # Neighbours in the map become neighbours in memory.
-        order = np.concatenate(patches(y, 512))
-        forces = _forces(p, order, problem.dims, problem.executor)
-        objective = _objective(forces, stage, history)
-        _, y[order] = gradient_descent()(
-            np.asfortranarray(y[order]), None, len(stage.exaggerations), objective, len(y) / 4, stage.momentum
-        )
-        loss, _, normaliser = forces(y[order], 1.0, FINE_SPACING, True)
-        del forces, objective
-    return Fit(y, loss, np.array([*history, loss]), {"normaliser": np.array([normaliser])})
-
-
-def _objective(forces: Forces, stage: Stage, history: list[float]) -> Callable:
-    """In the shape that openTSNE calls, which it does once more after the last step."""
-    steps = enumerate([*zip(stage.exaggerations, stage.spacings, strict=True), (1.0, COARSE_SPACING)])
-
-    def objective(y: np.ndarray, *_: Any, **__: Any) -> tuple[float, np.ndarray]:
-        step, (exaggeration, spacing) = next(steps)
-        recorded = step % RECORD_EVERY == 0 and step < len(stage.spacings)
-        loss, gradient, _normaliser = forces(y, float(exaggeration), float(spacing), recorded)
+def descend(problem: Problem, start: np.ndarray, steps: Sequence[Step]) -> Fit:
+    """The steps of one momentum are a stage, which starts at rest."""
+    executor, shelf, items = problem.executor, problem.executor.shelf("descent"), len(start)
+    p = sparse_affinities(problem.graph, problem.params.perplexity, executor)
+    first = {"y": start.astype(f32), "order": np.arange(items), "step": np.array(0), "history": np.empty(0)}
+    saved, forces = shelf.get("checkpoint") or first, None
+    y, order, history = saved["y"], saved["order"], saved["history"].tolist()
+    state = saved.get("state", np.empty(0))
+    for at in range(int(saved["step"]), len(steps)):
+        step, recorded = steps[at], at % RECORD_EVERY == 0
+        if at == 0 or step.momentum != steps[at - 1].momentum:
+            # Neighbours in the map become neighbours in memory.
+            moves, forces = np.concatenate(patches(y, 512)), None
+            y, order, state = y[moves], order[moves], np.zeros((items, 2 * problem.dims), f32)
+        forces = forces or _forces(p, order, problem.dims, executor)
+        loss, gradient, _ = forces(y, step.exaggeration, step.spacing, recorded)
+        advance(y, np.ascontiguousarray(gradient, f32), state, step.momentum, items / 4, step.longest)
         if recorded:
             history.append(loss)
-        return loss, np.asfortranarray(gradient, f32)
-
-    return objective
+        if recorded and items >= CHECKPOINTS_FROM:
+            shelf.put(
+                "checkpoint", {"y": y, "order": order, "state": state, "step": at + 1, "history": history}
+            )
+        executor.progress(at + 1, len(steps))
+    loss, _, normaliser = (forces or _forces(p, order, problem.dims, executor))(y, 1.0, FINE_SPACING, True)
+    found = y[np.argsort(order)]
+    return Fit(
+        found - found.mean(axis=0), loss, np.array([*history, loss]), {"normaliser": np.array([normaliser])}
+    )
 
 
 def _forces(p: sparse.csr_array, order: np.ndarray, dims: int, executor: Executor) -> Forces:
@@ -89,9 +75,7 @@ def grid_forces(
     with_loss: bool,
 ) -> tuple[float, np.ndarray, float]:
     """The gradient is the exaggerated one, divided by the exaggeration."""
-    plane = np.zeros((len(y), 2), f32)
-    for axis in range(y.shape[1]):
-        plane[:, axis] = y[:, axis]
+    plane = in_plane(y)
     jobs = [
         partial(by_grid, plane, spacing),
         *(partial(attract, part, plane, with_loss) for part in links),

@@ -4,12 +4,14 @@ p is the data's affinities, symmetrised; q = w / Z, with w = 1 / (1 + d²) and Z
 Van der Maaten and Hinton (2008), "Visualizing data using t-SNE".
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from nearfar.dr_tasks.executor import Executor, Held
+from nearfar.dr_tasks.executor import Executor, Held, Threads
+from nearfar.dr_tasks.methods.fitting import embed_space
 from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Params, Problem, Shape
 from nearfar.dr_tasks.numerics.optimiser import unit_start
 from nearfar.dr_tasks.numerics.vector_math import exp, f32, formula, kernel, log, named_kernel
@@ -32,19 +34,14 @@ from nearfar.dr_tasks.reducers.stress.pairs import (
     sum_alone,
     sum_pairs,
 )
-from nearfar.dr_tasks.reducers.tsne.sparse import (
-    ALL_PAIRS_UP_TO,
-    COARSE_SPACING,
-    FINE_SPACING,
-    RECORD_EVERY,
-    Stage,
-    descend,
-)
+from nearfar.dr_tasks.reducers.tiled.rounds import tiled_memory
+from nearfar.dr_tasks.reducers.tsne.descent import RECORD_EVERY, Step, advance, schedule
+from nearfar.dr_tasks.reducers.tsne.sparse import ALL_PAIRS_UP_TO, descend
+from nearfar.dr_tasks.reducers.tsne.tiled import fit_by_tiles
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import Refused
 
 START_RADIUS = 1e-2
-LONGEST_STEP = 5.0
 # A new item has no pull on its neighbours, so a wide row would leave it between their clusters.
 PLACING_PERPLEXITY = 5.0
 
@@ -130,15 +127,8 @@ def divergence(held: Held, entropy: float, y: np.ndarray) -> tuple[float, np.nda
     return total - 1 + float(np.log(normaliser)) - entropy, gradient, normaliser
 
 
-def stages(params: TsneParams) -> list[Stage]:
-    """Clusters gather under exaggeration, which then fades, and the map expands with more momentum."""
-    held, fading = params.iterations // 10, params.iterations // 5
-    early = np.r_[
-        np.full(held, params.early_exaggeration), np.geomspace(params.early_exaggeration, 1, fading)
-    ]
-    late = params.iterations - len(early)
-    spacings = np.where(np.arange(late) < 0.8 * late, COARSE_SPACING, FINE_SPACING)
-    return [Stage(early, 0.8, np.full(len(early), COARSE_SPACING)), Stage(np.ones(late), 0.95, spacings)]
+def _steps(params: TsneParams) -> list[Step]:
+    return schedule(params.iterations, params.early_exaggeration)
 
 
 def _start(problem: Problem[TsneParams]) -> np.ndarray:
@@ -146,27 +136,31 @@ def _start(problem: Problem[TsneParams]) -> np.ndarray:
 
 
 def fit_sparse(problem: Problem[TsneParams]) -> Fit:
-    return descend(problem, _start(problem), stages(problem.params))
+    return descend(problem, _start(problem), _steps(problem.params))
+
+
+def fit_tiled(problem: Problem[TsneParams]) -> Fit:
+    return fit_by_tiles(problem, partial(_map_sample, problem.params, problem.dims, problem.seed))
+
+
+def _map_sample(params: TsneParams, dims: int, seed: int, sample: Space) -> np.ndarray:
+    """It gives the layout, so its perplexity is the usual one."""
+    given = params.model_dump(exclude={"perplexity"})
+    return embed_space(sample, "tsne", dims, seed, executor=Threads(1), **given).coordinates
 
 
 def fit_exact(problem: Problem[TsneParams]) -> Fit:
-    """Gradient descent with momentum and a gain for each coordinate, as in the paper."""
     items = problem.space.items
     held = hold_affinities(problem.space, problem.params.perplexity, problem.executor)
     entropy = sum(held.map(_entropy))
-    y = np.asfortranarray(_start(problem))
-    velocity, gains, history = np.zeros_like(y), np.ones_like(y), []
-    normaliser = items * (items - 1) / 2
-    steps = [(factor, stage.momentum) for stage in stages(problem.params) for factor in stage.exaggerations]
-    for step, (exaggeration, momentum) in enumerate(steps):
-        if step % RECORD_EVERY == 0:
+    y = np.ascontiguousarray(_start(problem), f32)
+    state, history, normaliser = np.zeros((items, 2 * problem.dims), f32), [], items * (items - 1) / 2
+    for at, step in enumerate(_steps(problem.params)):
+        if at % RECORD_EVERY == 0:
             history.append(divergence(held, entropy, y)[0])
         # Z is a step old, which saves a pass over the pairs and changes no resting point.
-        normaliser, gradient = sum_pairs(held, _forces, y, 1 / (exaggeration * normaliser))
-        gains = np.where(velocity * gradient < 0, gains + 0.2, gains * 0.8 + 0.01)
-        velocity = momentum * velocity - items / 4 * gains * gradient
-        velocity *= LONGEST_STEP / np.maximum(np.linalg.norm(velocity, axis=1, keepdims=True), LONGEST_STEP)
-        y += velocity
+        normaliser, gradient = sum_pairs(held, _forces, y, 1 / (step.exaggeration * normaliser))
+        advance(y, np.ascontiguousarray(gradient, f32), state, step.momentum, items / 4, step.longest)
     y -= y.mean(axis=0)
     loss, _, normaliser = divergence(held, entropy, y)
     return Fit(y, loss, np.array([*history, loss]), {"normaliser": np.array([normaliser])})
@@ -208,10 +202,20 @@ SPARSE: Form[TsneParams] = Form(
     libraries=("openTSNE",),
 )
 
+TILED: Form[TsneParams] = Form(
+    "tiled",
+    fit_tiled,
+    place,
+    memory=lambda shape, params: tiled_memory(shape, 2 * neighbours_for(params)) + 2**28,
+    neighbours=neighbours_for,
+    blocked=True,
+)
+
 TSNE = Method(
     "tsne",
     "t-SNE: keeps neighbours, and opens gaps between clusters",
     TsneParams,
-    (EXACT, SPARSE),
+    (EXACT, SPARSE, TILED),
     resolve,
+    version=2,
 )

@@ -17,6 +17,9 @@ from nearfar.dr_tasks.numerics.ordering import nearest
 from nearfar.dr_tasks.reducers import neighbourhoods
 from nearfar.dr_tasks.reducers.neighbourhoods import GraphParams
 from nearfar.dr_tasks.reducers.placement import place_alone
+from nearfar.dr_tasks.reducers.tiled.rounds import tiled_memory
+from nearfar.dr_tasks.reducers.umap.memberships import curve, memberships
+from nearfar.dr_tasks.reducers.umap.tiled import fit_by_tiles
 
 # umap-learn uses numba's own threads, which abort the process if two callers enter them at once.
 _ONE_AT_A_TIME = threading.Lock()
@@ -28,17 +31,16 @@ class UmapParams(GraphParams):
     epochs: int | None = Field(None, ge=11, description="By default 500, or 200 above 10,000 items")
 
 
-def _layout(problem: Problem[UmapParams], **options: Any) -> Fit:
+def layout(problem: Problem[UmapParams], **options: Any) -> Fit:
     from umap import UMAP as Layout
-    from umap.umap_ import find_ab_params
 
     graph, params, items = problem.graph, problem.params, problem.space.items
     # umap-learn counts an item as its own first neighbour, and has absolute thresholds on distances.
     indices = np.column_stack([np.arange(items, dtype=np.int32), graph.indices])
     distances = np.pad((graph.distances / (graph.distances.mean() or 1)).astype(np.float32), ((0, 0), (1, 0)))
     start = unit_start(problem.start.coordinates, problem.seed)[0].astype(np.float32)
-    a, b = find_ab_params(1.0, params.min_dist)
-    layout = Layout(
+    a, b = curve(params.min_dist)
+    model = Layout(
         n_neighbors=params.k + 1,
         n_components=problem.dims,
         n_epochs=params.epochs,
@@ -53,65 +55,65 @@ def _layout(problem: Problem[UmapParams], **options: Any) -> Fit:
     with _ONE_AT_A_TIME, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "precomputed_knn.2.")
         # With its graph and its start given, it takes only the number of items from the data.
-        coordinates = layout.fit_transform(start)
+        coordinates = model.fit_transform(start)
     return Fit(coordinates, model={"curve": np.array([a, b])})
 
 
 def _fit_serial(problem: Problem[UmapParams]) -> Fit:
     """umap-learn's classic optimiser, which is repeatable only on one thread."""
-    return _layout(problem, n_jobs=1, compatibility_layout=True)
+    return layout(problem, n_jobs=1, compatibility_layout=True)
 
 
 def _fit_parallel(problem: Problem[UmapParams]) -> Fit:
     """Its Adam optimiser: faster, and repeatable on any number of threads, but slow to compile."""
-    return _layout(problem, n_jobs=problem.executor.cores, optimizer="adam")
+    return layout(problem, n_jobs=problem.executor.cores, optimizer="adam")
 
 
-def _memberships(distances: np.ndarray) -> np.ndarray:
-    """For rows of sorted distances, with each sigma set by bisection so that a row sums to log2(k + 1)."""
-    beyond = distances - distances[:, :1]
-    beyond /= np.where(beyond[:, -1:] > 0, beyond[:, -1:], 1)
-    log_sigma, target = np.zeros((len(beyond), 1)), np.log2(beyond.shape[1] + 1)
-    for step in 4 * 0.5 ** np.arange(16):
-        memberships = np.exp(-beyond / np.exp(log_sigma))
-        log_sigma += np.where(memberships.sum(axis=1, keepdims=True) < target, step, -step)
-    return memberships
-
-
-def _place(fitted: Fitted[UmapParams], rows: Any) -> np.ndarray:
+def place(fitted: Fitted[UmapParams], rows: Any) -> np.ndarray:
     """Minimise the attractive half of the item's own cross-entropy."""
     distances, (a, b) = fitted.space.distances_from(rows), fitted.fit.model["curve"]
     indices, found = nearest(distances, fitted.params.k)
-    memberships, around = _memberships(found), fitted.fit.coordinates[indices]
+    weights, around = memberships(found), fitted.fit.coordinates[indices]
 
     def own_loss(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         offsets = points[:, None] - around
         squared = (offsets**2).sum(axis=2) + 1e-6
         power = a * squared**b
-        pulls = memberships * 2 * b * power / (squared * (1 + power))
-        return (memberships * np.log1p(power)).sum(axis=1), np.einsum("ik,ikd->id", pulls, offsets)
+        pulls = weights * 2 * b * power / (squared * (1 + power))
+        return (weights * np.log1p(power)).sum(axis=1), np.einsum("ik,ikd->id", pulls, offsets)
 
     return place_alone(own_loss, distances, fitted.fit.coordinates)
 
 
-def _memory(shape: Shape, params: UmapParams) -> int:
+def memory(shape: Shape, params: UmapParams) -> int:
     return 2**29 + shape.items * (130 * params.k + 100 * shape.dims)
 
 
 def _form(name: str, fit: Any, up_to: int | None) -> Form[UmapParams]:
     return Form(
-        name, fit, _place, _memory, ("start",), neighbourhoods.neighbours, up_to, libraries=("umap-learn",)
+        name, fit, place, memory, ("start",), neighbourhoods.neighbours, up_to, libraries=("umap-learn",)
     )
 
+
+TILED: Form[UmapParams] = Form(
+    "tiled",
+    fit_by_tiles,
+    place,
+    lambda shape, params: tiled_memory(shape, 2 * params.k),
+    neighbours=neighbourhoods.neighbours,
+    blocked=True,
+)
 
 UMAP = Method(
     "umap",
     "UMAP: neighbours attract and sampled pairs repel, by umap-learn",
     UmapParams,
     (
-        _form("exact", _fit_serial, 100_000),
+        _form("serial", _fit_serial, 100_000),
         _form("parallel", _fit_parallel, None),
+        TILED,
     ),
     resolve=lambda params, shape: at_most(params, "k", shape.items - 2, shape),
     max_dims=100,
+    version=2,
 )

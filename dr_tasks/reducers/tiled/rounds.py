@@ -1,0 +1,187 @@
+"""The rounds of a tiled fit, for any method that can move some items while the others stand still.
+
+A round cuts the map into tiles along a fresh direction, so that no border stays, and each tile's task
+takes some steps alone. Between rounds pass the coordinates, the optimiser's few numbers for each item,
+and what the method wants to know of the whole map. Each round is a checkpoint.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from nearfar.dr_tasks.executor import Executor, Shelf
+from nearfar.dr_tasks.methods.method import Fit, Problem, Shape
+from nearfar.dr_tasks.numerics.locality import patches
+from nearfar.dr_tasks.numerics.vector_math import f32
+from nearfar.dr_tasks.reducers.tiled.edges import (
+    SHUFFLED_EDGES,
+    EdgeRule,
+    Edges,
+    EdgesLost,
+    read_edges,
+    shuffle_edges,
+)
+from nearfar.dr_tasks.reducers.tiled.start import SAMPLE_BYTES
+
+USUAL_TILES, LEAST_TILE, LARGEST_TILE = 16, 256, 2**17  # the latter two in items
+PATCHES_IN_TILE = 16
+
+
+@dataclass(frozen=True)
+class Tile:
+    items: np.ndarray  # their numbers in the round's map
+    edges: Edges
+    state: np.ndarray  # float32, (items, some): the optimiser's, zero before the first step
+    rng: np.random.Generator
+
+
+@dataclass(frozen=True)
+class Round:
+    """What all tiles of a round share, and none may change."""
+
+    steps: range
+    y: np.ndarray  # float32, (all items, dims)
+    field: Any
+
+
+@dataclass(frozen=True)
+class Moved:
+    y: np.ndarray  # of the tile's items
+    state: np.ndarray
+    loss: float = np.nan  # the tile's share of it, before these steps
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """One method's part in a tiled fit."""
+
+    start: Callable[[], np.ndarray]
+    edges: EdgeRule
+    move: Callable[[Tile, Round], Moved]
+    steps: int
+    steps_in_round: int
+    state_width: int = 0
+    # From the map and the round's steps to the round's field, as one task.
+    field: Callable[[np.ndarray, range], Any] | None = None
+
+
+def tiles_for(items: int) -> int:
+    """By the size alone, so that no map depends on the number of workers."""
+    return max(1, min(USUAL_TILES, items // LEAST_TILE), -(-items // LARGEST_TILE))
+
+
+def tiled_memory(shape: Shape, edges: int) -> int:
+    """Of one task: the sample's fit, a share of the shuffle or a tile with `edges` for each item. To each
+    come a few numbers for every item."""
+    tile = 24 * edges * shape.items // tiles_for(shape.items)
+    fixed = min(max(2 * SAMPLE_BYTES, 80 * SHUFFLED_EDGES), 2**24 + 2**15 * shape.items)
+    return max(fixed, tile) + shape.items * (16 + 12 * shape.dims)
+
+
+def fit_in_rounds(problem: Problem, tiling: Tiling) -> tuple[Fit, Any]:
+    """The fit, and the field of its last map."""
+    executor, shelf = problem.executor, problem.executor.shelf("tiles")
+    layout = shelf.get("layout") or _lay_out(tiling, shelf, executor)
+    order, bounds = layout["order"], layout["bounds"]
+    if (saved := shelf.get("round")) is None:
+        shuffle_edges(tiling.edges, order, bounds, shelf, executor)
+        state = np.zeros((len(order), tiling.state_width), f32)
+        saved = {"y": layout["y"], "state": state, "history": np.empty(0)}
+    del layout
+    firsts = range(0, tiling.steps, tiling.steps_in_round)
+    # The last round takes no step: it measures the loss.
+    rounds = [range(at, min(at + tiling.steps_in_round, tiling.steps)) for at in (*firsts, tiling.steps)]
+    for steps in rounds[len(saved["history"]) :]:
+        try:
+            saved, field = _one_round(saved, steps, bounds, tiling, problem.seed, shelf, executor)
+        except EdgesLost:
+            shuffle_edges(tiling.edges, order, bounds, shelf, executor)
+            saved, field = _one_round(saved, steps, bounds, tiling, problem.seed, shelf, executor)
+        if steps:
+            shelf.put("round", saved)
+        executor.progress(len(saved["history"]), len(rounds))
+    y = np.empty_like(saved["y"])
+    y[order] = saved["y"]
+    history = saved["history"][np.isfinite(saved["history"])]
+    facts = {"tiles": tiles_for(len(y)), "rounds": len(firsts)}
+    return Fit(y, float(history[-1]) if len(history) else None, history, facts=facts), field
+
+
+def _lay_out(tiling: Tiling, shelf: Shelf, executor: Executor) -> dict[str, np.ndarray]:
+    (layout,) = executor.map(_in_patches, [None], tiling.start())
+    shelf.put("layout", layout)
+    return layout
+
+
+def _in_patches(_: None, start: np.ndarray) -> dict[str, np.ndarray]:
+    found = patches(start, -(-len(start) // (PATCHES_IN_TILE * tiles_for(len(start)))))
+    # Within a patch too, neighbours in the map become neighbours in memory.
+    order = np.concatenate([patch[part] for patch in found for part in patches(start[patch], 512)])
+    bounds = np.r_[0, np.cumsum([len(patch) for patch in found])]
+    return {"order": order.astype(np.int32), "bounds": bounds, "y": start[order]}
+
+
+def _one_round(
+    saved: dict[str, np.ndarray],
+    steps: range,
+    bounds: np.ndarray,
+    tiling: Tiling,
+    seed: int,
+    shelf: Shelf,
+    executor: Executor,
+) -> tuple[dict[str, np.ndarray], Any]:
+    y, state, loss, field = saved["y"].copy(), saved["state"].copy(), 0.0, None
+    if tiling.field:
+        (field,) = executor.map(_field, [steps], y, tiling.field)
+    tiles = _cut(y, bounds, np.random.default_rng([seed, steps.start]))
+    tasks = [(tile, state[_items_of(tile, bounds)]) for tile in tiles]
+    moves = executor.map(_move, tasks, Round(steps, saved["y"], field), tiling.move, bounds, seed, shelf)
+    for tile, moved in zip(tiles, moves, strict=True):
+        items = _items_of(tile, bounds)
+        y[items], state[items] = moved.y, moved.state
+        loss += moved.loss
+    return {"y": y, "state": state, "history": np.r_[saved["history"], loss]}, field
+
+
+def _field(steps: range, y: np.ndarray, field: Callable[[np.ndarray, range], Any]) -> Any:
+    return field(y, steps)
+
+
+def _cut(y: np.ndarray, bounds: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """The patches of each tile."""
+    runs = pairwise(bounds)
+    centres = np.array(
+        [np.median(y[first : stop : 1 + (stop - first) // 64], axis=0) for first, stop in runs]
+    )
+    turn = np.linalg.qr(rng.normal(size=(y.shape[1], y.shape[1])))[0]
+    return [np.sort(tile) for tile in patches(centres @ turn, -(-len(centres) // tiles_for(len(y))))]
+
+
+def _items_of(tile: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.arange(bounds[patch], bounds[patch + 1]) for patch in tile])
+
+
+def _move(
+    task: tuple[np.ndarray, np.ndarray],
+    now: Round,
+    move: Callable[[Tile, Round], Moved],
+    bounds: np.ndarray,
+    seed: int,
+    shelf: Shelf,
+) -> Moved:
+    tile, state = task
+    rng = np.random.default_rng([seed, now.steps.start, tile[0]])
+    return move(Tile(_items_of(tile, bounds), read_edges(tile, shelf), state.copy(), rng), now)
+
+
+def numbered_locally(first: np.ndarray, others: np.ndarray, items: int) -> tuple[np.ndarray, np.ndarray]:
+    """The items `first` and then the rest of `others`; and `others` as places in that list."""
+    touched, places = np.zeros(items, bool), np.empty(items, np.uint32)
+    touched[others] = True
+    touched[first] = False
+    known = np.r_[first, np.flatnonzero(touched)]
+    places[known] = np.arange(len(known), dtype=np.uint32)
+    return known, places[others]

@@ -1,0 +1,1 @@
+"""UMAP: by umap-learn, or by tiles."""
