@@ -112,6 +112,9 @@ class Form(Generic[P]):
     blocked: bool = False
     # Distributions whose version decides the result.
     libraries: tuple[str, ...] = ()
+    max_dims: int | None = None  # where it is below the method's
+    # From so many items with coordinates on, the plan chooses this form before the others.
+    first_from: int | None = None
 
 
 @dataclass(frozen=True)

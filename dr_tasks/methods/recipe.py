@@ -158,7 +158,7 @@ def make_recipe(method: Method, given: Mapping[str, Any], shape: Shape, seed: in
     for name, value, least in (("dims", shape.dims, 1), ("seed", seed, 0)):
         if not isinstance(value, Integral) or not least <= value < 2**32:
             raise BadInput(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    form, landmarks = _choose_form(method, scaling, shape.items)
+    form, landmarks = _choose_form(method, scaling, shape)
     notes = []
     if landmarks:
         sentence = f"Fitted on {landmarks} landmarks of {shape.items} items; the rest were placed."
@@ -169,7 +169,7 @@ def make_recipe(method: Method, given: Mapping[str, Any], shape: Shape, seed: in
         notes.append(Note("scalable-form", f"Fitted in the scalable form {form.name!r}.", form=form.name))
     if "rows" in form.needs and shape.features is None:
         raise Refused(f"{method.name} needs coordinates, and this source has only dissimilarities.")
-    most = min(method.max_dims or shape.items, shape.items - 1)
+    most = min(form.max_dims or method.max_dims or shape.items, shape.items - 1)
     if shape.dims > most:
         raise Refused(f"{method.name} gives at most {most} dimensions here, not {shape.dims}.")
     params, lowered = method.resolve(params, shape)
@@ -188,7 +188,12 @@ def parameter_objects(method: Method, params: Params) -> UserCode | None:
     return identify(values) if method.code and values else None
 
 
-def _choose_form(method: Method, scaling: Scaling, items: int) -> tuple[Form, int | None]:
+def _choose_form(method: Method, scaling: Scaling, shape: Shape) -> tuple[Form, int | None]:
+    items = shape.items
+    if scaling.landmarks is None and scaling.form is None and shape.features is not None:
+        for form in method.forms:
+            if form.first_from and items >= form.first_from and shape.dims <= (form.max_dims or shape.dims):
+                return form, None
     if scaling.landmarks is None and scaling.form != LANDMARKS:
         for form in method.forms:
             if form.name == scaling.form or (scaling.form is None and items <= (form.up_to or items)):

@@ -23,6 +23,7 @@ from nearfar.dr_tasks.reducers.rankfit.partners import (
     sampled_partners,
 )
 from nearfar.dr_tasks.reducers.rankfit.tiled import fit_by_tiles, memory_by_tiles
+from nearfar.notes import Note
 
 EXACT_UP_TO = 500
 PROBES = 500  # items whose rows give the loss
@@ -82,7 +83,10 @@ def _fit(problem: Problem[RankfitParams], partners: Partners, sampled: bool, rng
         # The given map is scaled and bounded like any other, which can cost it some ranks too.
         kept = bounded(given.T).T
         if (loss := lost_area(kept, probes, partners, worths)) < history[-1]:
-            found, warnings = kept, ("Polishing did not improve the map, so its layout was kept.",)
+            found, warnings = (
+                kept,
+                (Note("not-improved", "Polishing did not improve the map, so its layout was kept."),),
+            )
             history.append(loss)
     facts = {"loss_estimated": True} if sampled else {}
     return Fit(found, history[-1], np.array(history), facts=facts, warnings=warnings)
@@ -116,10 +120,18 @@ RANKFIT = Method(
         Form("exact", fit_exact, place, lambda shape, params: 24 * shape.items**2, up_to=EXACT_UP_TO),
         Form("sampled", fit_sampled, place, _sampled_memory, neighbours=lambda params: NEIGHBOURS),
         Form(
-            "tiled", fit_by_tiles, place, memory_by_tiles, neighbours=lambda params: NEIGHBOURS, blocked=True
+            "tiled",
+            fit_by_tiles,
+            place,
+            memory_by_tiles,
+            neighbours=lambda params: NEIGHBOURS,
+            blocked=True,
+            first_from=200_001,
         ),
     ),
     resolve,
     max_dims=3,
     polishes=True,
+    far_values="kept",
+    version=2,
 )

@@ -1,4 +1,4 @@
-"""Jumps, for the items that a start put far from their place, where the attraction is too weak to fetch them."""
+"""Jumps, for items that start far from their place, where the attraction is too weak to fetch them."""
 
 from typing import Any
 
@@ -41,5 +41,5 @@ def _better_places(starts: Any, others: Any, p: Any, y: Any, crowding: Any) -> n
             strongest = np.argmax(far_shares[: len(other)])
             if far_shares[strongest] == 0:
                 break
-            at, far_shares[strongest] = np.int64(other[strongest]), 0
+            at, far_shares[strongest] = other[strongest], 0
     return found

@@ -28,7 +28,12 @@ def descend(problem: Problem, start: np.ndarray, steps: Sequence[Step]) -> Fit:
     """The steps of one momentum are a stage, which starts at rest."""
     executor, shelf, items = problem.executor, problem.executor.shelf("descent"), len(start)
     p = sparse_affinities(problem.graph, problem.params.perplexity, executor)
-    first = {"y": start.astype(f32), "order": np.arange(items), "step": np.array(0), "history": np.empty(0)}
+    first: dict[str, np.ndarray] = {
+        "y": start.astype(f32),
+        "order": np.arange(items),
+        "step": np.array(0),
+        "history": np.empty(0),
+    }
     saved, forces = shelf.get("checkpoint") or first, None
     y, order, history = saved["y"], saved["order"], saved["history"].tolist()
     state = saved.get("state", np.empty(0))

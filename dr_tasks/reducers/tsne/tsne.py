@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from nearfar.dr_tasks.executor import Executor, Held, Threads
 from nearfar.dr_tasks.methods.fitting import embed_space
-from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Params, Problem, Shape
+from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Params, Problem, Shape, at_most
 from nearfar.dr_tasks.numerics.optimiser import unit_start
 from nearfar.dr_tasks.numerics.vector_math import exp, f32, formula, kernel, log, named_kernel
 from nearfar.dr_tasks.reducers.placement import place_alone
@@ -40,16 +40,30 @@ from nearfar.dr_tasks.reducers.tsne.sparse import ALL_PAIRS_UP_TO, descend
 from nearfar.dr_tasks.reducers.tsne.tiled import fit_by_tiles
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import Refused
+from nearfar.notes import Note
 
 START_RADIUS = 1e-2
+# From this size on, the start from a sample holds the layout, and a narrow graph does the rest.
+LARGE, LARGE_PERPLEXITY, LARGE_NEIGHBOURS = 200_001, 10.0, 15
 # A new item has no pull on its neighbours, so a wide row would leave it between their clusters.
 PLACING_PERPLEXITY = 5.0
 
 
 class TsneParams(Params):
     perplexity: float = Field(32, ge=1, description="The effective number of neighbours")
+    neighbours: int | None = Field(None, ge=2, description="In the graph; by default, 3 times the perplexity")
     iterations: int = Field(600, ge=1, description="Gradient steps; the first 30% are exaggerated")
     early_exaggeration: float = Field(12, ge=1, description="The factor on attraction in the first steps")
+
+    @model_validator(mode="after")
+    def _enough_neighbours(self) -> "TsneParams":
+        if self.neighbours and self.neighbours < self.perplexity:
+            raise ValueError(f"neighbours={self.neighbours} cannot give perplexity={self.perplexity:g}")
+        return self
+
+
+def graph_width(params: TsneParams) -> int:
+    return params.neighbours or neighbours_for(params)
 
 
 @formula
@@ -145,7 +159,7 @@ def fit_tiled(problem: Problem[TsneParams]) -> Fit:
 
 def _map_sample(params: TsneParams, dims: int, seed: int, sample: Space) -> np.ndarray:
     """It gives the layout, so its perplexity is the usual one."""
-    given = params.model_dump(exclude={"perplexity"})
+    given = params.model_dump(exclude={"perplexity", "neighbours"})
     return embed_space(sample, "tsne", dims, seed, executor=Threads(1), **given).coordinates
 
 
@@ -188,6 +202,16 @@ EXACT: Form[TsneParams] = Form(
 def resolve(params: TsneParams, shape: Shape) -> tuple[TsneParams, list[str]]:
     if shape.dims > 3 and shape.items > ALL_PAIRS_UP_TO:
         raise Refused(f"tsne gives at most 3 dimensions above {ALL_PAIRS_UP_TO} items. Use form=landmarks.")
+    if params.neighbours:
+        at_most(params, "neighbours", shape.items - 1, shape)
+    elif shape.items >= LARGE and "perplexity" not in params.model_fields_set:
+        narrow = {"perplexity": LARGE_PERPLEXITY, "neighbours": LARGE_NEIGHBOURS}
+        sentence = (
+            f"perplexity lowered from {params.perplexity:g} to {LARGE_PERPLEXITY:g}, over "
+            f"{LARGE_NEIGHBOURS} neighbours, for {shape.items} items."
+        )
+        fields = {"name": "perplexity", "default": params.perplexity, "value": LARGE_PERPLEXITY}
+        return params.model_copy(update=narrow), [Note("lowered", sentence, items=shape.items, **fields)]
     return lower_perplexity(params, shape)
 
 
@@ -196,9 +220,9 @@ SPARSE: Form[TsneParams] = Form(
     fit_sparse,
     place,
     # For each neighbour: 12 bytes of graph, and 16 of p in each of two orders.
-    memory=lambda shape, params: shape.items * (46 * neighbours_for(params) + 200) + 2**27,
+    memory=lambda shape, params: shape.items * (46 * graph_width(params) + 200) + 2**27,
     needs=("start",),
-    neighbours=neighbours_for,
+    neighbours=graph_width,
     libraries=("openTSNE",),
 )
 
@@ -206,9 +230,11 @@ TILED: Form[TsneParams] = Form(
     "tiled",
     fit_tiled,
     place,
-    memory=lambda shape, params: tiled_memory(shape, 2 * neighbours_for(params)) + 2**28,
-    neighbours=neighbours_for,
+    memory=lambda shape, params: tiled_memory(shape, 2 * graph_width(params)) + 2**28,
+    neighbours=graph_width,
     blocked=True,
+    max_dims=2,
+    first_from=LARGE,
 )
 
 TSNE = Method(

@@ -1,4 +1,4 @@
-"""UMAP (McInnes, Healy and Melville, 2018), by umap-learn on the shared graph and start.
+"""UMAP (McInnes, Healy and Melville, 2018), on the shared graph: by umap-learn, or by tiles.
 
 The map minimises the cross-entropy between memberships exp(-(δ - rho) / sigma) of the neighbours
 and 1 / (1 + a d^2b), by sampled edges and sampled other pairs.
@@ -102,11 +102,13 @@ TILED: Form[UmapParams] = Form(
     lambda shape, params: tiled_memory(shape, 2 * params.k),
     neighbours=neighbourhoods.neighbours,
     blocked=True,
+    max_dims=3,
+    first_from=20_000,
 )
 
 UMAP = Method(
     "umap",
-    "UMAP: neighbours attract and sampled pairs repel, by umap-learn",
+    "UMAP: neighbours attract and sampled pairs repel",
     UmapParams,
     (
         _form("serial", _fit_serial, 100_000),

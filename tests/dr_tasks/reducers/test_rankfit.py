@@ -97,7 +97,9 @@ def test_the_forces_are_the_gradient_of_the_soft_loss(dims, blur, reach, balance
     values = np.array([0.4, 0.3, 1e-4, blur, reach, balance, 5], f32)
     partners, leaves = all_partners(Space(x), Threads(1)), leaves_for(40)
     draw = Draw(np.arange(39, dtype=np.uint32), partners.ranks, partners.counts)
-    gradient, _ = forces(leaves, 2 * leaves, y, tree_of(y, 0), partners.indices, draw, Softness(*values))
+    gradient, _ = forces(
+        leaves, 2 * leaves, y, np.ones(40, f32), tree_of(y, 0), partners.indices, draw, Softness(*values)
+    )
     rho, soft = rankdata(cdist(x, x), axis=1) - 1, Softness(*values.astype(float))
     ahead, behind = (soft_loss(y + step * direction, rho, soft) for step in (1e-8, -1e-8))
     assert np.vdot(gradient, direction) == pytest.approx((ahead - behind) / 2e-8, rel=2e-3)
