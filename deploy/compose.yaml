@@ -62,6 +62,8 @@ services:
     environment:
       PREFECT_SERVER_API_AUTH_STRING: &login nearfar:${PREFECT_PASSWORD:?set it in deploy/.env}
       PREFECT_UI_API_URL: /api
+      # In memory, a lease is lost with the server, while the slot that it holds stays taken for ever.
+      PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
     ports: ["127.0.0.1:4200:4200"]
     volumes: ["prefect:/home/nearfar"]
     healthcheck:

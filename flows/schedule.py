@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable
 from typing import Any
+from uuid import UUID
 
 from nearfar.errors import BadInput
-from nearfar.flows.runtime.prefect_server import forbid_telemetry, prefect_server
+from nearfar.flows.runtime.prefect_server import forbid_telemetry, prefect_server, users_server
 from nearfar.flows.study.choices import wanted_maps
 from nearfar.flows.study.model import Study
 from nearfar.storage.core.files import Files
-from nearfar.storage.core.store import default_location
+from nearfar.storage.core.runs import all_runs
+from nearfar.storage.core.store import Store, default_location
 
 
 def schedule(
@@ -22,7 +24,7 @@ def schedule(
 ) -> None:
     """Register the deployment on the user's work pool; or serve it from this process until it is stopped."""
     forbid_telemetry()
-    if work_pool and not os.environ.get("PREFECT_API_URL"):
+    if work_pool and not users_server():
         raise BadInput("--work-pool registers the study on your Prefect server: set PREFECT_API_URL to it.")
     wanted_maps(study, {})
     study = study.model_copy(update={"store": Files.at(study.store or default_location()).url})
@@ -63,8 +65,38 @@ def schedule(
                 return
             from prefect import serve
 
+            if stale := _end_stale_runs(deployment.apply(), str(study.store)):
+                announce(f"Marked {stale} interrupted run(s) as crashed, so that the schedule goes on.")
             announce(f"Serving nearfar/{study.name} at {cron}. Stop with Ctrl-C.")
             announce(
                 f"Prefect UI: {os.environ.get('PREFECT_UI_URL') or str(server.url).removesuffix('/api')}"
             )
             serve(deployment, print_starting_message=False)
+
+
+def _end_stale_runs(deployment: UUID, location: str) -> int:
+    """A run that was cut off still counts as running, and its slot would have every later tick dropped."""
+    from prefect import get_client
+    from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate
+    from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
+    from prefect.states import Crashed
+
+    unfinished = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
+    with get_client(sync_client=True) as client:
+        runs = client.read_flow_runs(
+            deployment_filter=DeploymentFilter.model_validate({"id": {"any_": [deployment]}}),
+            flow_run_filter=FlowRunFilter.model_validate(unfinished),
+        )
+        alive = _live_flow_runs(location) if runs else set()
+        stale = [run for run in runs if str(run.id) not in alive]
+        for run in stale:
+            client.set_flow_run_state(run.id, Crashed(message="Its process ended before it did."), force=True)
+        limit = client.read_deployment(deployment).global_concurrency_limit
+        if limit and len(stale) == len(runs):
+            client.update_global_concurrency_limit(limit.name, GlobalConcurrencyLimitUpdate(active_slots=0))
+    return len(stale)
+
+
+def _live_flow_runs(location: str) -> set[str | None]:
+    """Those that still hold their lease in the store, as when another process serves the study too."""
+    return {run.flow_run for run in all_runs(Store.open(location, create=True)) if run.status == "running"}

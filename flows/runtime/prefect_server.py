@@ -1,16 +1,20 @@
-"""A Prefect server of our own, on loopback. As a program, this module is that server."""
+"""The Prefect server of a session: the user's own, or one that is started here on loopback."""
 
 import logging
 import os
 import socket
 import sys
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
 
-from nearfar.flows.runtime.processes import Child, child, end_with_parent
+from nearfar.flows.runtime.processes import Child, child
 
 # Prefect reads these when it is imported.
 NO_TELEMETRY = {
@@ -18,18 +22,36 @@ NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
-START_TIMEOUT, SETTLE_TIMEOUT = 300, 10  # seconds
+# In memory, a lease is lost with the server, while the slot that it holds stays taken in the database.
+LEASES_ON_DISK = {
+    "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem"
+}
+# What a server that lasts for one command has no use for.
+UNUSED = (
+    "PREFECT_SERVER_UI_ENABLED",
+    "PREFECT_SERVER_REGISTER_BLOCKS_ON_START",
+    "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION",
+    "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED",
+)
+START_TIMEOUT, SETTLE_TIMEOUT = 300, 30  # seconds
 
 
 def forbid_telemetry() -> None:
+    """For a process that is nearfar's own."""
     for name, value in NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
+
+
+def own_home() -> Path:
+    """The home of our server. A database never leaves its version of Prefect, so none is ever migrated."""
+    users = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser().absolute()
+    return users / f"nearfar-{version('prefect')}"
 
 
 @dataclass(frozen=True)
 class Server:
     url: str | None  # None inside the user's own flow
-    child: Child | None = None
+    child: Child | None = None  # None if the server is the user's
 
     def wait(self) -> None:
         import httpx
@@ -49,44 +71,65 @@ class Server:
 
         return temporary_settings({PREFECT_API_URL: self.url}) if self.url else nullcontext()
 
-    def settle(self, flow_run: str = "", tasks: int = 0) -> None:
-        """Logs and tasks reach the database through queues, which must drain before our own server stops."""
+    def settle(self, *_: Any) -> None:
+        """Logs and tasks reach the database through queues, which must drain before the server stops."""
         from prefect import get_client
         from prefect.events.worker import EventsWorker
+        from prefect.exceptions import ObjectNotFound
         from prefect.logging.handlers import APILogWorker
 
         if _inside_a_flow():
             return
-        # Where an event loop runs, as in a notebook, `drain_all` would only return a coroutine.
-        with ThreadPoolExecutor(1) as aside:
-            for queue in (EventsWorker, APILogWorker):
-                aside.submit(queue.drain_all, timeout=SETTLE_TIMEOUT, at_exit=False).result()
-        query = {
-            "flow_runs": {"id": {"any_": [flow_run]}},
-            "task_runs": {"state": {"type": {"not_any_": ["PENDING", "RUNNING"]}}},
-        }
-        deadline = time.monotonic() + SETTLE_TIMEOUT
-        with get_client(sync_client=True) as client, suppress(Exception):
-            while self.child and flow_run and time.monotonic() < deadline:
-                if client.request("POST", "/task_runs/count", json=query).json() >= tasks:
-                    break
-                time.sleep(0.03)
+        with self.connected(), quiet_console(), suppress(Exception):  # the results are stored whatever fails
+            last = _one_more_task_run() if self.child else None
+            # Where an event loop runs, as in a notebook, `drain_all` would only return a coroutine.
+            with ThreadPoolExecutor(2) as aside:
+                for queue in (EventsWorker, APILogWorker):
+                    aside.submit(queue.drain_all, timeout=SETTLE_TIMEOUT, at_exit=False)
+            if last is None:
+                return
+            deadline = time.monotonic() + SETTLE_TIMEOUT
+            with get_client(sync_client=True) as client:
+                while time.monotonic() < deadline:
+                    with suppress(ObjectNotFound):
+                        if (state := client.read_task_run(last).state) and state.is_final():
+                            client.request("DELETE", "/task_runs/{id}", path_params={"id": last})
+                            return
+                    time.sleep(0.02)
 
 
 @contextmanager
 def prefect_server(port: int = 0, lasting: bool = False) -> Iterator[Server]:
     """Start a server, unless the user has one, and do not wait. A lasting one has a UI and schedules."""
-    forbid_telemetry()
-    if os.environ.get("PREFECT_API_URL") or _inside_a_flow():
-        yield Server(None if _inside_a_flow() else os.environ["PREFECT_API_URL"])
-        return
     with ExitStack() as stack:
-        with socket.create_server(("127.0.0.1", port)) as listener:
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-            environment = {**NO_TELEMETRY, "PREFECT_UI_API_URL": url, "PREFECT_UI_ENABLED": str(lasting)}
-            arguments = [listener.fileno(), int(lasting)]
-            started = stack.enter_context(child(__name__, arguments, environment, [listener.fileno()]))
-        yield Server(url, started)
+        stack.enter_context(_environment({n: v for n, v in NO_TELEMETRY.items() if n not in os.environ}))
+        if _inside_a_flow():
+            yield Server(None)
+            return
+        if users := os.environ.get("PREFECT_API_URL") or ("prefect" in sys.modules and users_server()):
+            yield Server(users)
+            return
+        with ExitStack() as own:
+            # Started before Prefect has been imported here and could be asked for the user's server, since
+            # both take seconds. Ours touches nothing until its first connection.
+            address, started = own.enter_context(_started(port, lasting))
+            if not (users := users_server()):
+                _require_writable(own_home())
+                with suppress(OSError):  # `wait` tells why it ended
+                    socket.create_connection(address).close()
+                own.enter_context(_unproxied("{}:{}".format(*address)))
+                yield Server("http://{}:{}/api".format(*address), started)
+                return
+        yield Server(users)
+
+
+def users_server() -> str | None:
+    """As set in the environment, a profile, prefect.toml, .env or by a login to Prefect Cloud."""
+    if url := os.environ.get("PREFECT_API_URL"):
+        return url
+    from prefect.settings import get_current_settings
+
+    return get_current_settings().api.url
 
 
 @contextmanager
@@ -110,9 +153,78 @@ def quiet_console() -> Iterator[None]:
             handler.removeFilter(allowed)
 
 
+@contextmanager
+def _started(port: int, lasting: bool) -> Iterator[tuple[tuple[str, int], Child]]:
+    home = own_home()
+    database = f"sqlite+aiosqlite:///{home / 'prefect.db'}"
+    with ExitStack() as stack:
+        with socket.create_server(("127.0.0.1", port)) as listener:
+            address = listener.getsockname()
+            environment = {
+                **NO_TELEMETRY,
+                **(LEASES_ON_DISK if lasting else dict.fromkeys(UNUSED, "false")),
+                "PREFECT_HOME": str(home),
+                "PREFECT_PROFILES_PATH": str(home / "profiles.toml"),
+                "PREFECT_SERVER_DATABASE_CONNECTION_URL": database,
+                "PREFECT_API_DATABASE_CONNECTION_URL": database,
+                "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
+                "PREFECT_UI_API_URL": "http://{}:{}/api".format(*address),
+            }
+            arguments = [listener.fileno(), int(lasting)]
+            program = child("nearfar.flows.runtime.own_server", arguments, environment, [listener.fileno()])
+            started = stack.enter_context(program)
+        yield address, started
+
+
+def _require_writable(home: Path) -> None:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=home).close()
+    except OSError as error:
+        raise OSError(
+            f"Cannot keep Prefect's database in {home}: {error.strerror}. "
+            "Set PREFECT_HOME to a folder that you can write to, or PREFECT_API_URL to your Prefect server."
+        ) from None
+
+
+def _unproxied(server: str) -> AbstractContextManager:
+    """Prefect's clients take their proxy from the environment alone. The exception names our port only."""
+    from urllib.request import getproxies
+
+    proxies = getproxies()
+    exempt = proxies.pop("no", "")
+    if not proxies or exempt == "*":
+        return nullcontext()
+    return _environment(dict.fromkeys(("NO_PROXY", "no_proxy"), f"{exempt},{server}".lstrip(",")))
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+def _one_more_task_run() -> Any:
+    """Its id. The server records task runs in order, so once it has this one it has them all."""
+    from prefect import runtime, task
+    from prefect.cache_policies import NO_CACHE
+    from prefect.settings import PREFECT_LOGGING_TO_API_ENABLED, temporary_settings
+
+    with temporary_settings({PREFECT_LOGGING_TO_API_ENABLED: False}):
+        return task(name="settle", cache_policy=NO_CACHE, persist_result=False)(lambda: runtime.task_run.id)()
+
+
 def _inside_a_flow() -> bool:
     context = sys.modules.get("prefect.context")
-    return bool(context and context.FlowRunContext.get())
+    return bool(context and (context.FlowRunContext.get() or context.TaskRunContext.get()))
 
 
 def _require_answer() -> None:
@@ -120,30 +232,4 @@ def _require_answer() -> None:
 
     with get_client(sync_client=True) as client:
         if error := client.api_healthcheck():
-            raise OSError(f"PREFECT_API_URL={client.api_url} does not answer: {error}")
-
-
-def _serve(descriptor: int, lasting: bool) -> None:
-    end_with_parent()
-    import uvicorn
-    from filelock import FileLock
-    from prefect.server.api.server import create_app
-    from prefect.settings import get_current_settings
-
-    home = get_current_settings().home
-    home.mkdir(parents=True, exist_ok=True)
-    # Two first runs at once would race on the migration of the database.
-    lock = FileLock(home / "nearfar-start.lock")
-
-    class Locked(uvicorn.Server):
-        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-            with lock:
-                await super().startup(sockets)
-
-    with lock:
-        app = create_app(ephemeral=not lasting, final=True)
-    Locked(uvicorn.Config(app, log_level="error", lifespan="on")).run([socket.socket(fileno=descriptor)])
-
-
-if __name__ == "__main__":
-    _serve(int(sys.argv[1]), bool(int(sys.argv[2])))
+            raise OSError(f"Your Prefect server, PREFECT_API_URL={client.api_url}, does not answer: {error}")

@@ -118,7 +118,7 @@ class Progress:
         bar, ended, in_prefect = Bar(), threading.Event(), _InPrefect(label)
         task = self._bars.add_task(label, total=None, bar=bar, status="")
         context = contextvars.copy_context()  # names the Prefect task
-        arguments = (self._report, label, bar, in_prefect, ended)
+        arguments = (self._report, label, bar, in_prefect, ended, time.monotonic())
         reporter = threading.Thread(target=context.run, args=arguments, name="nearfar-progress", daemon=True)
         reporter.start()
         try:
@@ -133,8 +133,9 @@ class Progress:
     def finished(self, label: str, outcome: str) -> None:
         self._console.print(f"  {label}: {outcome}", style="dim", soft_wrap=True)
 
-    def _report(self, label: str, bar: Bar, in_prefect: "_InPrefect", ended: threading.Event) -> None:
-        began = time.monotonic()
+    def _report(
+        self, label: str, bar: Bar, in_prefect: "_InPrefect", ended: threading.Event, began: float
+    ) -> None:
         while not ended.wait(REPORT_EVERY):
             text = f"{bar.status() or 'at work'} (after {duration(time.monotonic() - began)})"
             if not self._live:

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import dask.config
@@ -7,7 +8,7 @@ import yaml
 
 from nearfar import __version__
 from nearfar.flows.runtime.local_cluster import SETTINGS
-from nearfar.flows.runtime.prefect_server import NO_TELEMETRY
+from nearfar.flows.runtime.prefect_server import LEASES_ON_DISK, NO_TELEMETRY
 from nearfar.flows.study.choices import wanted_maps
 from nearfar.flows.study.model import Study, load_study, validated
 
@@ -89,3 +90,13 @@ def test_workers_have_one_task_slot_and_the_settings_of_the_local_cluster():
     for name, value in SETTINGS.items():
         key = name.removeprefix("DASK_").lower().replace("__", ".")
         assert dask.config.get(key, config=settings) == dask.config.interpret_value(value)
+
+
+def test_composes_prefect_keeps_its_leases_over_a_restart():
+    assert LEASES_ON_DISK.items() <= SERVICES["prefect"]["environment"].items()
+
+
+def test_every_form_of_slurms_wall_time_is_read():
+    seconds_of = runpy.run_path(str(DEPLOY / "slurm.py"))["seconds_of"]
+    forms = {"90": 5400, "90:30": 5430, "04:00:00": 14400, "1-2": 93600, "1-2:30": 95400, "1-0:0:5": 86405}
+    assert {form: seconds_of(form) for form in forms} == forms

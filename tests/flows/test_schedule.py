@@ -26,25 +26,33 @@ def study(tmp_path):
     return tmp_path / "study.toml"
 
 
-def test_a_served_study_runs_on_its_cron_and_fails_visibly_below_a_floor(study, cluster, tmp_path):
+def test_a_served_study_goes_on_after_a_crash_in_mid_run_and_fails_visibly_below_a_floor(
+    study, cluster, tmp_path
+):
     env = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
     env |= {"PREFECT_HOME": str(tmp_path / "prefect"), "PREFECT_RUNNER_POLL_FREQUENCY": "1"}
-    with Started([*NEARFAR, "schedule", study, "--cron", "* * * * *", "--scheduler", cluster], env) as served:
-        ui = until(lambda: re.search(r"Prefect UI.* (\S+)\n", served.printed()))[1]
+    command = [*NEARFAR, "schedule", study, "--cron", "* * * * * */5", "--scheduler", cluster]
+
+    def server_of(served):
+        ui = until(lambda: re.search(r"Prefect UI.* (http://127.0.0.1:\S+)\n", served.printed()))[1]
+        return httpx.Client(base_url=ui, trust_env=False, timeout=60)
+
+    def first_run(server, *states):
+        query = {"flow_runs": {"state": {"type": {"any_": states}}}}
+        return until(lambda: time.sleep(0.25) or server.post("/api/flow_runs/filter", json=query).json())[0]
+
+    # Leaving kills every process at once, as a power cut does, while the first run holds the one slot.
+    with Started(command, env) as served, server_of(served) as server:
+        cut_off = first_run(server, "PENDING", "RUNNING")
+    with Started(command, env) as served, server_of(served) as server:
         study.unlink()  # it travels with the deployment
-        with httpx.Client(base_url=ui, trust_env=False, timeout=60) as server:
-            assert (
-                ui.startswith("http://127.0.0.1:"),
-                server.get("/", follow_redirects=True).status_code,
-            ) == (True, 200)
-            failed = {"flow_runs": {"state": {"type": {"any_": ["FAILED", "CRASHED", "COMPLETED"]}}}}
-            flow_run = until(
-                lambda: time.sleep(1) or server.post("/api/flow_runs/filter", json=failed).json()
-            )[0]
+        assert server.get("/", follow_redirects=True).status_code == 200
+        assert server.get(f"/api/flow_runs/{cut_off['id']}").json()["state_type"] == "CRASHED"
+        flow_run = first_run(server, "FAILED", "COMPLETED")
         assert (flow_run["state_type"], flow_run["auto_scheduled"]) == ("FAILED", True)
         assert "below its floor" in flow_run["state"]["message"]
         served.process.send_signal(signal.SIGINT)
-        until(lambda: not served.family(), 60)
+        until(lambda: not served.family(), 120)
     assert open_store(tmp_path / "store").run().results[0]["status"] == "done"
 
 

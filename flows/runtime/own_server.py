@@ -1,0 +1,64 @@
+"""As a program, nearfar's own Prefect server. `prefect_server` starts it, and gives it its settings."""
+
+import asyncio
+import os
+import select
+import shutil
+import socket
+import sqlite3
+import sys
+import uuid
+from contextlib import closing, suppress
+from pathlib import Path
+
+from nearfar.flows.runtime.processes import end_with_parent, importing
+
+
+def _serve(listener: socket.socket, lasting: bool) -> None:
+    end_with_parent()
+    with importing():
+        import uvicorn
+        from filelock import FileLock
+        from prefect.server.api.server import create_app
+
+        select.select([listener], [], [])  # no connection comes if the user has a server after all
+        home = Path(os.environ["PREFECT_HOME"])
+        with FileLock(home / "start.lock"):  # two first runs at once
+            _make_database(home)
+            app = create_app(ephemeral=not lasting)
+    uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on")).run([listener])
+
+
+def _make_database(home: Path) -> None:
+    """Prefect's migrations take seconds, so their result is kept in the user's cache for other homes."""
+    from prefect.server.database import provide_database_interface
+
+    database, complete = home / "prefect.db", home / "database-complete"
+    if database.exists() and complete.exists():
+        return
+    complete.unlink(missing_ok=True)
+    for path in home.glob("prefect.db*"):  # of an interrupted start
+        path.unlink()
+    empty = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "nearfar" / f"{home.name}.db"
+    try:
+        shutil.copyfile(empty, database)
+    except OSError:
+        asyncio.run(provide_database_interface().create_db())
+        with suppress(OSError, sqlite3.Error):  # a cache that cannot be written costs only time
+            _copy(database, empty)
+    complete.touch()
+
+
+def _copy(database: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f"{uuid.uuid4().hex}.partial")
+    try:
+        with closing(sqlite3.connect(database)) as connection:
+            connection.execute("VACUUM INTO ?", [str(partial)])
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    _serve(socket.socket(fileno=int(sys.argv[1])), bool(int(sys.argv[2])))
