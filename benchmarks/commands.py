@@ -31,20 +31,25 @@ def measure() -> Iterator[Row]:
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
             "DO_NOT_TRACK": "1",
             "PREFECT_LOGGING_LEVEL": "ERROR",
+            "PREFECT_HOME": str(folder / "prefect"),
         }
-        empty = min(program(folder / "empty.py", **quiet).seconds for _ in range(2))
-        small = min(compare(f"digits{n}", "digits", "-mpca").seconds for n in range(2))
-        yield within("`compare digits -m pca`", "an empty Prefect flow and Dask cluster", small, empty, 1.3)
+        # The fastest of three on each side, so neither pays for its database or its kernels.
+        empty = min(program(folder / "empty.py", **quiet).seconds for _ in range(3))
+        small = min(compare(f"digits{n}", "digits", "-mpca").seconds for n in range(3))
+        yield within("`compare digits -m pca`", "an empty Prefect flow and Dask cluster", small, empty, 0.6)
+        repeat = min(compare("digits0", "digits", "-mpca").seconds for _ in range(3))
+        yield within("A repeat of it", "the empty flow and cluster", repeat, empty, 0.45)
+        yield from _reading(folder / "digits0")
 
         cache = {"NUMBA_CACHE_DIR": str(folder / "kernels")}
         cold, warm = (compare(store, "digits", **cache).seconds for store in ("cold", "warm"))
         text = f"{cold - warm:.0f} s of compilation ({cold:.0f} s, then {warm:.0f} s)"
-        yield Row("The first `compare digits` after installing", text, "none", True)
+        yield Row("The first `compare digits` after installing", text)
 
         five = ["-mpca", "-msom", "-mtsne", "-mumap", "-mrandom"]
         first, again = (compare("mnist", "mnist", *five) for _ in range(2))
         yield within(
-            "A repeat of five maps of MNIST 70,000", "the empty flow and cluster", again.seconds, empty, 1.3
+            "A repeat of five maps of MNIST 70,000", "the empty flow and cluster", again.seconds, empty, 0.45
         )
         size = Path(first.result["report"]).stat().st_size
         drawn = _report_seconds(folder / "mnist")
@@ -62,6 +67,18 @@ def measure() -> Iterator[Row]:
             peers.scikit_learn("mds").seconds,
             10,
         )
+
+
+def _reading(store: Path) -> Iterator[Row]:
+    """The commands that compute nothing."""
+
+    def fastest(*words: object) -> float:
+        return min(program(*words, NEARFAR_STORE=str(store)).seconds for _ in range(5))
+
+    imports = fastest("-c", "import numpy, zarr")
+    for words in ("runs", "show last", "methods", "--help"):
+        seconds = fastest("-m", "nearfar", *words.split())
+        yield within(f"`nearfar {words}`", "importing numpy and zarr", seconds, imports, 2)
 
 
 def _report_seconds(path: Path) -> float:

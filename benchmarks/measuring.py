@@ -23,8 +23,15 @@ from PIL import Image
 class Row:
     work: str
     measured: str
-    target: str
-    met: bool
+    target: str = "none"
+    met: bool | None = None
+
+    @property
+    def verdict(self) -> str:
+        """A row without a target has none."""
+        if self.met is None or self.target in ("", "none"):
+            return ""
+        return "yes" if self.met else "**no**"
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,9 @@ def faster(
 def within(
     work: str, peer: str, ours: float, theirs: float, target: float, also: str = "", good: bool = True
 ) -> Row:
-    text = f"{ours / theirs:.2f}x the time of {peer} ({ours:.1f} s, {theirs:.1f} s){also and '; ' + also}"
+    digits = 2 if theirs < 1 else 1
+    text = f"{ours / theirs:.2f}x the time of {peer} ({ours:.{digits}f} s, {theirs:.{digits}f} s)"
+    text += also and f"; {also}"
     return Row(work, text, f"at most {target:g}x", ours <= target * theirs and good)
 
 

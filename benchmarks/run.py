@@ -45,7 +45,7 @@ def versions() -> str:
 
 
 def line(row: Row) -> str:
-    return f"| {row.work} | {row.measured} | {row.target} | {'yes' if row.met else '**no**'} |"
+    return f"| {row.work} | {row.measured} | {row.target} | {row.verdict} |"
 
 
 def replace(section: str, text: str) -> None:

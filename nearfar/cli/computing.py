@@ -24,7 +24,8 @@ from nearfar.flows.study.model import Study, WrongChoice, load_study, validated
     "methods",
     multiple=True,
     metavar="NAME[:key=value,...]",
-    help="A method; repeatable. Also `all`, or NAME=module:function. Default: pca, mds, som, tsne, rankfit.",
+    help="A method; repeatable, or several with commas. Also `all`, or NAME=module:function. "
+    "Default: pca, mds, som, tsne, rankfit.",
 )
 @click.option(
     "--embedding", multiple=True, metavar="NAME=FILE", help="A map made elsewhere, to score as well."
@@ -56,7 +57,7 @@ def compare(
     if len(embeddings) != len(embedding):
         raise BadInput("Give each --embedding as NAME=FILE, with a name of its own.")
     return _carry_out(
-        study_from(source, methods, given(rest) | {"embeddings": embeddings})[0], dry_run, as_json
+        study_from(source, options.split_methods(methods), given(rest) | {"embeddings": embeddings})[0], dry_run, as_json
     )
 
 

@@ -1,5 +1,6 @@
 """Command-line options, derived from the fields of the study's models."""
 
+import re
 import types
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, Union, get_args, get_origin
@@ -20,6 +21,7 @@ PLACEHOLDERS = {
     "store": "PATH|URL",
     "scheduler": "ADDRESS",
     "memory": "SIZE",
+    "wait": "TIME",
     "recompute": "METHOD",
     "weights": "FILE",
     "older_than": "AGE",
@@ -48,7 +50,24 @@ def together(decorators: Iterable[Decorator]) -> Decorator:
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """Those that the user typed, so that the models' own defaults hold for the rest."""
     typed = {name: value for name, value in options.items() if value not in (None, ()) and value is not False}
+    if "recompute" in typed:
+        typed["recompute"] = split_methods(typed["recompute"])
     return {name: list(value) if isinstance(value, tuple) else value for name, value in typed.items()}
+
+
+def split_methods(typed: Iterable[str]) -> list[str]:
+    """`pca,tsne:perplexity=8,form=tiled` is two methods: a comma starts one unless a setting follows it."""
+    found: list[str] = []
+    for text in typed:
+        first, *others = re.split(r",(?![^\[]*\])", text)
+        found.append(first)
+        for piece in filter(str.strip, others):
+            has_settings = re.match(r"\s*([\w.-]+=[^:=]+:)?[^:=]+:[^:]*=", found[-1])
+            if has_settings and not re.match(r"\s*[A-Za-z][\w.-]*\s*(:|$)", piece):
+                found[-1] += f",{piece}"
+            else:
+                found.append(piece.strip())
+    return found
 
 
 def _option(model: type[BaseModel], name: str) -> Decorator:
