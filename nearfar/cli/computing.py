@@ -57,7 +57,9 @@ def compare(
     if len(embeddings) != len(embedding):
         raise BadInput("Give each --embedding as NAME=FILE, with a name of its own.")
     return _carry_out(
-        study_from(source, options.split_methods(methods), given(rest) | {"embeddings": embeddings})[0], dry_run, as_json
+        study_from(source, options.split_methods(methods), given(rest) | {"embeddings": embeddings})[0],
+        dry_run,
+        as_json,
     )
 
 

@@ -21,7 +21,7 @@ with prefect_server() as server:
 
     server.wait()
     with server.connected():
-        flow(lambda: [task(abs)(n) for n in range(3)], name="guest")()
+        flow(lambda: [task(lambda n: n, name="one")(n) for n in range(3)], name="guest")()
     server.settle()
 assert dict(os.environ) == before
 """
