@@ -1,12 +1,14 @@
-"""Folders of photos, beside a plain Pillow loop."""
+"""Folders of photos, beside Pillow at its fastest."""
 
 import io
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from measuring import Row, Timed, command, faster, stage_seconds, timed
+import psutil
+from measuring import Row, command, stage_seconds, timed, within
 from PIL import Image, ImageOps
 
 PHOTOS, SIZE = 2000, (4000, 3000)
@@ -16,24 +18,42 @@ def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         paths = _photos(folder / "photos")
-        loop = timed(lambda: [np.asarray(Image.open(path).convert("RGB").resize((64, 64))) for path in paths])
+        cores = len(psutil.Process().cpu_affinity())
+        peer = f"Pillow with `draft` on {cores} threads"
+        with ThreadPoolExecutor(cores) as pool:
+            loop = timed(lambda: list(pool.map(_reduced, paths)))
         fresh = {"NUMBA_CACHE_DIR": str(folder / "kernels"), "PREFECT_HOME": str(folder / "prefect")}
         first = command("compare", folder / "photos", "--store", folder / "first", **fresh)
         work = f"A newcomer's first `compare` of {PHOTOS} photos of 12 megapixels, with compilation"
-        yield faster(work, "a Pillow loop that opens and resizes them", first, loop, 1)
+        yield within(work, f"opening and resizing them by {peer}", first.seconds, loop.seconds, 5)
 
         tenth, whole = (
             command(
-                "ingest", folder / "photos", "--limit", count, "--workers", 2, "--store", folder / str(count)
+                "ingest",
+                folder / "photos",
+                "--limit",
+                count,
+                "--workers",
+                cores,
+                "--store",
+                folder / str(count),
             )
             for count in (PHOTOS // 10, PHOTOS)
         )
         few, many = (stage_seconds(done.result, "bank") for done in (tenth, whole))
         also = f"{whole.seconds:.0f} s as a whole command"
-        yield faster("Ingesting them on two workers", "that loop", Timed(None, many), loop, 5, also)
+        work = f"Ingesting them on {cores} workers, with checksums, thumbnails and storing"
+        yield within(work, peer, many, loop.seconds, 1.5, also)
         time, memory = many / few, whole.peak / tenth.peak
         text = f"{time:.1f}x the time, {memory:.2f}x the peak memory"
         yield Row("Ten times the photos", text, "12x, 1.5x", time <= 12 and memory < 1.5)
+
+
+def _reduced(path: Path) -> np.ndarray:
+    """Decoded at an eighth of its size, as nearfar does. Pillow releases the GIL while it decodes."""
+    with Image.open(path) as image:
+        image.draft("RGB", (128, 128))
+        return np.asarray(image.resize((64, 64), reducing_gap=3))
 
 
 def _photos(folder: Path) -> list[Path]:

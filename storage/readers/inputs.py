@@ -25,10 +25,11 @@ from nearfar.storage.readers.pairs.matrices import (
 )
 from nearfar.storage.readers.pairs.triangles import matrix_table
 from nearfar.storage.readers.tables.cells import Grid
-from nearfar.storage.readers.tables.features import Known, feature_items, with_vectors_read
+from nearfar.storage.readers.tables.features import Known, feature_items
 from nearfar.storage.readers.tables.frames import frame_table
 from nearfar.storage.readers.tables.numbers import has_fractions, is_word
 from nearfar.storage.readers.tables.table import Table, grid_table
+from nearfar.storage.readers.tables.vectors import with_vectors_read
 from nearfar.storage.reading import Reading
 
 MATRICES = ("dissimilarity", "similarity")

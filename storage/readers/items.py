@@ -177,6 +177,11 @@ def listed(names: Sequence[Any] | np.ndarray, most: int = 12) -> str:
     return ", ".join(str(name) for name in names[:most]) + more
 
 
+def as_typed(name: str) -> str:
+    """As an option's value on a command line."""
+    return f'"{name}"' if " " in name else name
+
+
 def naming(code: str, start: str, names: Sequence[Any] | np.ndarray, most: int = 12, end: str = "") -> Note:
     """A note that ends in a list: "START: a, b and 3 more.END" """
     shown = [str(name) for name in names[:most]]

@@ -51,7 +51,7 @@ class Listing:
         names, sizes, stamps = [np.empty(0, TEXT)], [np.empty(0, np.int64)], [np.empty(0, DIGEST)]
         rest, urls, options = iter(files), dict[str, str](), Options()
         while batch := list(islice(rest, BATCH)):
-            found = [printable(file.url[len(root) :]) for file in batch]
+            found = [printable(file.path[len(root) :]) for file in batch]
             urls |= {f.stamp: f.url for f, name in zip(batch, found, strict=True) if f.url != root + name}
             names.append(np.array(found, TEXT))
             sizes.append(np.array([file.size for file in batch], np.int64))

@@ -48,13 +48,17 @@ class File:
         return "://" not in self.url
 
     @property
+    def path(self) -> str:
+        """The URL without a query, which may be a signature."""
+        return self.url.partition("?")[0] if is_web(self.url) else self.url
+
+    @property
     def folder(self) -> str:
-        return (self.url.partition("?")[0] if is_web(self.url) else self.url).rpartition("/")[0]
+        return self.path.rpartition("/")[0]
 
     @property
     def name(self) -> str:
-        path = self.url.partition("?")[0] if is_web(self.url) else self.url
-        return path.rpartition("/")[2]
+        return self.path.rpartition("/")[2]
 
     @property
     def gzipped(self) -> bool:

@@ -11,21 +11,21 @@ from nearfar.storage.readers.items import TEXT, Items, distinct
 from nearfar.storage.readers.locations import File
 from nearfar.storage.readers.tables.numbers import is_number
 
-_SIZES = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\d+)[ \t]+(\d+)\s*\n")
+_SIZES = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\d+)[ \t]+(\d+)\s*[\r\n]")
 _BLANKS = re.compile(r"[ \t]+")  # a word may hold any other kind of space
 
 
 def is_word2vec(file: File, head: bytes) -> bool:
     if not (sizes := _SIZES.match(head)) or (length := int(sizes[2])) < 2:
         return False
-    line = file.head(sizes.end() + 2**12 + 32 * min(length, 2**18))[sizes.end() :].partition(b"\n")[0]
+    line = re.split(rb"[\r\n]", file.head(2**12 + 32 * min(length, 2**18))[sizes.end() :], maxsplit=1)[0]
     cells = _BLANKS.split(line.decode(errors="replace").strip(" \t\r"))
     return len(cells) == length + 1 and all(map(is_number, cells[1:]))
 
 
 def word_items(file: File) -> Items:
     words, rows = [], []
-    lines = io.TextIOWrapper(io.BytesIO(file.read()), "utf-8-sig", "backslashreplace", newline="\n")
+    lines = io.TextIOWrapper(io.BytesIO(file.read()), "utf-8-sig", "backslashreplace")
     filled = ((number, line.strip(" \t\r\n")) for number, line in enumerate(lines, 1) if line.strip())
     count, length = map(int, next(filled)[1].split())
     for number, line in filled:

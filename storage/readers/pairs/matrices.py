@@ -23,6 +23,7 @@ from nearfar.storage.readers.tables.table import Table
 from nearfar.storage.reading import Reading
 
 MOST_ITEMS = 50_000  # 20 GB
+COPIES = 3  # of a matrix, while it is checked and made symmetric
 # Completing a matrix takes time in the cube of its side. A larger one with gaps is a neighbour graph.
 MOST_INCOMPLETE = 5000
 
@@ -138,7 +139,9 @@ def check_side(count: int, source: str) -> None:
             f"{source} is a matrix of {count:,} items, and the limit is {MOST_ITEMS:,}. "
             "Give the items' features, or the near pairs with --input neighbours or --input graph."
         )
-    check_memory(8 * count**2, source, "give the items' features, or the near pairs with --input neighbours")
+    check_memory(
+        COPIES * 8 * count**2, source, "give the items' features, or the near pairs with --input neighbours"
+    )
 
 
 def spelling(name: str) -> str:

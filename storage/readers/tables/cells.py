@@ -20,8 +20,7 @@ from nearfar.notes import Note
 from nearfar.storage.readers.items import TEXT, naming
 from nearfar.storage.readers.libraries import library
 from nearfar.storage.readers.locations import File
-from nearfar.storage.readers.tables.numbers import is_number
-from nearfar.storage.readers.tables.vectors import is_vector
+from nearfar.storage.readers.tables.numbers import is_number, is_vector
 
 MOST_COLUMNS = 250_000
 SPREADSHEETS = (".xlsx", ".xlsm")
@@ -63,7 +62,8 @@ class Grid:
 def decoded(data: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    found = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+    found = min(matches, key=lambda match: match.encoding != "utf_8", default=None)  # valid UTF-8 is UTF-8
     text = str(found or "")
     head = text[: 2**16]
     if found is None or len(_CONTROLS.findall(head)) > len(head) / 100 or head.count("\0") > len(head) / 3:
@@ -146,14 +146,17 @@ def _quoting(text: str, separator: str, name: str) -> tuple[bool, tuple[int, ...
             if reader.line_num > first:
                 raise BadInput(f"{name}, line {first}, opens a quote that is not closed.") from None
         joined += [at + 1 for at in range(first, reader.line_num) if lines[at].strip()]
-    # If every line has the fields of a whole row, it is one.
-    if (
-        joined
-        and separator
-        and (separator == " " or len({n.count(separator) for n in lines if n.strip()}) == 1)
-    ):
+    if joined and _are_rows([line for line in lines if line.strip()], separator):
         return False, ()
     return True, tuple(joined)
+
+
+def _are_rows(lines: list[str], separator: str) -> bool:
+    """Whether each line is a whole row, though quotes seem to join some. Prose may hold a comma, too."""
+    if separator in ("", " ") or len({line.count(separator) for line in lines}) > 1:
+        return separator == " "
+    numbers = {tuple(map(is_number, line.split(separator))) for line in lines[1:]}
+    return separator == "\t" or any(map(all, zip(*numbers, strict=True)))
 
 
 def _split(text: str, separator: str, quoted: bool = True) -> Iterator[Line]:

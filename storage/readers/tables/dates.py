@@ -7,8 +7,13 @@ import numpy as np
 
 from nearfar.storage.readers.tables.numbers import MISSING
 
-ISO = re.compile(r"\d{4}-\d\d-\d\d")
-LOCAL = re.compile(r"\d\d?([./])\d\d?\1\d{4}")
+# How a column's first date starts, and the layouts that it may then have.
+LAYOUTS = {
+    r"\d{4}[-/]\d\d[-/]\d\d": ["ISO8601"],
+    r"\d\d?\.\d\d?\.\d{4}$": ["%d.%m.%Y"],
+    r"\d\d?/\d\d?/\d{4}$": ["%d/%m/%Y", "%m/%d/%Y"],
+    r"\d\d? [A-Z][a-z]{2} \d{4}$": ["%d %b %Y"],
+}
 UNITS = ("D", "s", "ms", "us", "ns")
 
 
@@ -18,11 +23,8 @@ def read_dates(cells: np.ndarray) -> np.ndarray | None:
     None unless all cells are dates or gaps, and where day and month could be either way round.
     """
     first = next((cell for cell in cells[:1000].tolist() if cell.lower() not in MISSING), "")
-    if ISO.match(first):
-        layouts = ["ISO8601"]
-    elif local := LOCAL.fullmatch(first):
-        layouts = ["%d.%m.%Y"] if local[1] == "." else ["%d/%m/%Y", "%m/%d/%Y"]
-    else:
+    layouts = next((found for start, found in LAYOUTS.items() if re.match(start, first)), None)
+    if layouts is None:
         return None
     import pandas as pd
 

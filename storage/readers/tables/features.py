@@ -6,10 +6,10 @@ import numpy as np
 
 from nearfar.errors import BadInput
 from nearfar.notes import Note
-from nearfar.storage.readers.items import Items, distinct, listed, naming, row_ids
+from nearfar.storage.readers.items import Items, as_typed, distinct, listed, naming, row_ids
 from nearfar.storage.readers.tables.numbers import Numbers, has_fractions
 from nearfar.storage.readers.tables.table import ID_NAMES, LABEL_NAMES, Table
-from nearfar.storage.readers.tables.vectors import is_vector, read_vectors
+from nearfar.storage.readers.tables.vectors import beside_vectors, by_vector
 from nearfar.storage.reading import Reading
 
 COLOURED_UP_TO = 8  # the length of a vector whose places are kept for colouring
@@ -40,31 +40,6 @@ def labels_chosen(name: str) -> Note:
 
 def ids_chosen(name: str) -> Note:
     return Note("ids-chosen", f"The ids are {name!r}.", name=name)
-
-
-def with_vectors_read(table: Table, wanted: str | None) -> Table:
-    """Each column of vectors in text becomes a column for each place. The one that is wanted must."""
-    asked = table.find(wanted) if wanted else None
-    for at, cells in reversed(list(enumerate(table.columns))):
-        if cells.dtype.kind != "T" or not (at == asked or any(map(is_vector, cells[:20].tolist()))):
-            continue
-        try:
-            vectors = read_vectors(cells)
-        except ValueError as error:
-            fault = f"{table.where(error.args[0], at)}, {error.args[1]}."
-            if at == asked:
-                raise BadInput(fault) from None
-            note = Note("not-vectors", f"{fault} The column is no feature.", name=table.titles[at])
-            table = replace(table, warnings=(*table.warnings, note))
-            continue
-        names = [f"{table.titles[at]}[{place}]" for place in range(vectors.shape[1])]
-        table = replace(
-            table,
-            names=[*table.names[:at], *names, *table.names[at + 1 :]],
-            columns=[*table.columns[:at], *vectors.T, *table.columns[at + 1 :]],
-            categories=frozenset(c if c < at else c + len(names) - 1 for c in table.categories - {at}),
-        )
-    return table
 
 
 def id_column(table: Table, candidates: list[int]) -> int | None:
@@ -133,7 +108,7 @@ def feature_items(table: Table, reading: Reading, known: Known | None) -> Items:
     rows = np.stack([numbers[at].values for at in features], axis=1)
     items = replace(items, feature_names=[titles[at] for at in features])
     items = _with_rows(items, rows, table, features, reading.missing, known)
-    shown = _by_vector(table, features)
+    shown = by_vector(table, features)
     sentence = f"The features ({len(features)}) are {listed(shown, 20)}."
     items = items.noting(Note("features-chosen", sentence, names=shown[:20], count=len(features)))
     if items.columns:
@@ -141,36 +116,12 @@ def feature_items(table: Table, reading: Reading, known: Known | None) -> Items:
     if blank := [titles[at] for at in empty if table.names[at] and at not in features]:
         items = items.warning(naming("columns-empty", "Left out for being empty", blank))
     if not known and not chosen:
-        items = items.warning(*_beside_vectors(table, shown))
+        items = items.warning(*beside_vectors(table, shown))
     used = set(features)
     doubts = (_doubt(table, at, numbers[at], at in used, items.labels is None) for at in numbers)
     return items.warning(
         *(doubt for at, doubt in enumerate(doubts) if doubt and at not in aside and at != ids and not chosen)
     )
-
-
-def _by_vector(table: Table, features: list[int]) -> list[str]:
-    """The features' names, with one name for all the places of a vector."""
-    used = set(features)
-    whole = {at: name for name, places in table.vectors.items() if used.issuperset(places) for at in places}
-    return list(dict.fromkeys(whole.get(at, table.titles[at]) for at in features))
-
-
-def _beside_vectors(table: Table, features: list[str]) -> list[Note]:
-    """The numbers beside an embedding usually describe the items, and on a far larger scale."""
-    vector = next((name for name in features if name in table.vectors), None)
-    if vector is None or len(features) == 1:
-        return []
-    others = listed([name for name in features if name != vector], 5)
-    sentence = (
-        f"Beside the vectors of {vector!r}, the features include {others}, which may outweigh them. "
-        f"To map the vectors alone: --variable {_quoted(vector)}"
-    )
-    return [Note("beside-vectors", sentence, name=vector)]
-
-
-def _quoted(name: str) -> str:
-    return f'"{name}"' if " " in name else name
 
 
 def _repeats(values: np.ndarray) -> bool:
@@ -223,7 +174,7 @@ def _with_rows(
 def _doubt(table: Table, at: int, found: Numbers, is_feature: bool, unlabelled: bool) -> Note | None:
     """Why a column may have been given the wrong part."""
     name = table.names[at]
-    title, flag = (repr(name), _quoted(name)) if name else (at + 1, at + 1)
+    title, flag = (repr(name), as_typed(name)) if name else (at + 1, at + 1)
     values = found.values[np.isfinite(found.values)]
     if not is_feature:
         if found.text.any() and len(values) > max(2, table.length / 10):

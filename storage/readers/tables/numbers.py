@@ -15,6 +15,7 @@ _SIGNS = str.maketrans(
 )
 _SIGNS |= {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)}  # full-width forms
 _CURRENCY = re.compile(r"\s*(?:[$€£¥₹]|\b(?:USD|EUR|GBP|CHF)\b)\s*")
+_VECTOR = re.compile(r"(array\()?\[\s*(np\.\w+\()?(-?\.?\d|nan)[-+.\w)]*[\s,]+(np\.\w+\()?(-?\.?\d|nan)")
 _FORMS = [
     re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:{group}\d\d)*[{group} ']\d{{3}})+)(?:{mark}\d*)?|{mark}\d+)"
@@ -67,6 +68,10 @@ def is_missing(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     return not is_missing(cell) and not is_number(cell)
+
+
+def is_vector(cell: str) -> bool:
+    return bool(_VECTOR.match(cell)) and cell.endswith(("]", ")"))
 
 
 def has_fractions(values: np.ndarray) -> bool:

@@ -36,6 +36,9 @@ def test_word2vec_text_is_checked_against_its_first_line(tmp_path):
     text = vectors([f"word{at}" for at in range(11)] + ["new york"]).replace("\n", " \r\n")
     items = read(saved(tmp_path / "a.vec", f"2000000 5\n{text}"))
     assert (items.ids[-1], items.warnings[0].code) == ("new york", "count-differs")
+    np.testing.assert_array_equal(
+        read(saved(tmp_path / "a.vec", f"12 5\n{text}".replace("\n", "\r"))).rows, X
+    )
     with pytest.raises(BadInput, match="line 14, must hold a word and 5 numbers"):
         read(saved(tmp_path / "a.vec", f"13 5\n{text}cut 0.5 0.25"))
 
@@ -43,6 +46,8 @@ def test_word2vec_text_is_checked_against_its_first_line(tmp_path):
 def test_quotes_join_no_lines_that_are_whole_rows(tmp_path):
     words = [{2: '"yes', 7: 'no"'}.get(at, f"word{at}") for at in range(12)]
     assert read(saved(tmp_path / "a.csv", vectors(words, ","))).ids.tolist() == words
+    prose = saved(tmp_path / "b.csv", 'id,text\n1,"Dear Ann\nyes, gladly"\n2,no thanks\n')
+    assert read(prose, input="text").ids.tolist() == ["1", "2"]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import zarr
 from banks import bank_of, space_of, store_in
+from PIL import Image
 from scipy import io
 from sources import read, saved
 
@@ -106,6 +107,8 @@ def test_sources_are_read_from_the_web(folder, tmp_path, monkeypatch):
         try:
             url = f"http://127.0.0.1:{server.server_port}"
             np.testing.assert_array_equal(bank_of(store_in(tmp_path), f"{url}/a.npz?signed=yes").rows[:], X)
+            Image.new("L", (8, 8)).save(folder / "a.png")
+            assert bank_of(store_in(tmp_path), f"{url}/a.png?signed=yes").ids.tolist() == ["a.png"]
             with pytest.raises(BadInput, match="404"):
                 read(f"{url}/absent.csv")
         finally:

@@ -81,6 +81,15 @@ def test_the_encodings_of_spreadsheets_are_read(tmp_path, encoding):
     assert_is_clean(read(saved(tmp_path / "pets.txt", CLEAN, encoding)))
 
 
+def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path):
+    rows = [
+        f"{name},{at}.25,\u22120.{at}32,2024-01-1{at}\n"
+        for at, name in enumerate(["Zoë", "Ann Lee", *"abcdefgh"])
+    ]
+    items = read(saved(tmp_path / "a.csv", "name,mass,len,day\n" + "".join(rows)))
+    assert (items.ids[0], items.rows[0].tolist()) == ("Zoë", [0.25, -0.032])
+
+
 def test_typed_files_and_frames_give_the_same_items(tmp_path):
     FRAME.to_parquet(tmp_path / "a.parquet")
     FRAME.set_index("name").to_parquet(tmp_path / "indexed.parquet")
