@@ -92,6 +92,7 @@ def with_maps(context: Context, plan: Plan, wanted: Sequence[Wanted]) -> Plan:
     maps, notes = plan_maps(wanted, plan.space, plan.capacity)
     if context.history and (variant := context.variant):
         maps = [replace(one, previous=context.history.previous(variant, one.wanted)) for one in maps]
+        maps = [replace(one, start=None) if one.previous and one.previous.kept else one for one in maps]
     return replace(with_planned(context, plan, maps), notes=tuple(notes))
 
 
