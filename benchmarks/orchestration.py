@@ -1,4 +1,4 @@
-"""What Prefect, Dask, the statistics and the report add to a study of 1000 small fits.
+"""What Prefect, Dask, the statistics and the report add to a study of 1000 small fits, and a session saves.
 
 As a program, this module does the same reading, fitting, scoring and storing in a plain pool of processes.
 """
@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from measuring import Row, command, program
+from measuring import Row, command, program, timed, within
 
+import nearfar
 from nearfar.dr_tasks.executor import single_blas
 from nearfar.flows import pipeline
 from nearfar.flows.context import Context
@@ -41,6 +42,25 @@ sources = [{ path = "manifold:n=200" }]
 
 
 def measure() -> Iterator[Row]:
+    yield from _in_a_session()
+    yield from _a_large_study()
+
+
+def _in_a_session() -> Iterator[Row]:
+    """The best of two on each side. The second comparison runs once as a repeat, and once in a new store."""
+    with tempfile.TemporaryDirectory() as folder:
+        whole = min(
+            command("compare", "digits", "-mpca", "--store", Path(folder, f"c{n}")).seconds for n in "01"
+        )
+        with nearfar.session(store=Path(folder, "first")):
+            nearfar.compare("digits", "pca")
+            again = min(timed(nearfar.compare, "digits", "pca").seconds for _ in range(2))
+            anew = min(timed(nearfar.compare, "digits", "pca", store=Path(folder, n)).seconds for n in "01")
+    yield within("A second `compare` of digits with `pca` in a session", "a whole command", again, whole, 0.2)
+    yield within("The same with nothing stored", "a whole command", anew, whole, 0.2)
+
+
+def _a_large_study() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         (study := Path(folder, "study.toml")).write_text(STUDY)
         command("run", study, "--quick", "--store", Path(folder, "warm"))  # compiles the kernels

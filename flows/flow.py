@@ -10,6 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from dask.utils import key_split
@@ -35,6 +36,7 @@ from nearfar.flows.study.variants import Variant
 from nearfar.flows.sweeps.sources import each_source, tune
 from nearfar.flows.tasks import as_is
 from nearfar.storage.core import upkeep
+from nearfar.storage.core.records import RunRecord
 from nearfar.storage.core.store import Store
 
 
@@ -70,15 +72,14 @@ def run_study(study: Study, stage: str = "compare", k: int = 15) -> str:
     """Ingest, reduce, assess, store and report; or stop after one stage. Gives the run's id."""
     caller = CALLER.get() or Caller(study if isinstance(study, Study) else validated(Study, study, "study"))
     study, asked, found = caller.study, checked(caller.study, caller.given, stage), list[Reference]()
-    with _run(caller, found) as context:
-        if stage == "compare":
-            for scored in each_source(context, asked, compare_source):
-                found += scored
-            record = tasks.report(as_is(found)).record
-        else:
-            for made in each_source(context, asked, lambda *own: one_stage(own[1], stage, k)):
-                found += made
-            record = finish(context.store, context.run, found)  # type: ignore[arg-type]
+    run = new_record(study, caller.command)
+    with _context(caller, run, found) as context:
+        work = compare_source if stage == "compare" else partial(one_stage, stage, k)
+        for made in each_source(context, asked, work):
+            found += made
+        record = (
+            tasks.report(as_is(found)).record if stage == "compare" else finish(context.store, run, found)
+        )
     if retention := study.retention:
         age = parse_age(retention.older_than) if retention.older_than else None
         upkeep.collect(
@@ -90,6 +91,7 @@ def run_study(study: Study, stage: str = "compare", k: int = 15) -> str:
 
 
 def compare_source(context: Context, variant: Variant, wanted: list[Wanted]) -> list[MapReference]:
+    """One source's way through the tasks. What its fits share is obtained once, before them."""
     study = variant.study
     space = tasks.encode(tasks.ingest(variant.source, seed=study.seeds[0]))
     if any(one.search for one in wanted):
@@ -109,7 +111,9 @@ def compare_source(context: Context, variant: Variant, wanted: list[Wanted]) -> 
     return tasks.assess(space, as_is(_reduce_all(context, space, plan, given) + given), study.exact)
 
 
-def one_stage(variant: Variant, stage: str, k: int) -> list[Reference]:
+def one_stage(
+    stage: str, k: int, context: Context, variant: Variant, wanted: list[Wanted]
+) -> list[Reference]:
     """`nearfar ingest`, `neighbours` or `distances`."""
     space = tasks.encode(tasks.ingest(variant.source, seed=variant.study.seeds[0]))
     if stage == "neighbours":
@@ -144,10 +148,9 @@ def _reduce_all(
 
 
 @contextmanager
-def _run(caller: Caller, finished: list[Reference]) -> Iterator[Context]:
+def _context(caller: Caller, record: RunRecord, finished: list[Reference]) -> Iterator[Context]:
     """Open the run, in the caller's session or in one of its own."""
     study, stopping = caller.study, threading.Event()
-    record = new_record(study, caller.command)
     with opened(study) as session, running(Store.open(session.location, True), record, finished) as store:
         store = replace(store, stopping=stopping.is_set)
         with caller.progress.bar("workers"):

@@ -7,7 +7,7 @@ from nearfar.errors import BadInput
 from nearfar.flows.runtime.prefect_server import quiet_console
 from nearfar.flows.runtime.progress import Progress
 from nearfar.flows.session import Session, opened, setting
-from nearfar.flows.study.model import InMemory, Study
+from nearfar.flows.study.model import Cluster, InMemory, Study
 
 if TYPE_CHECKING:
     from nearfar.storage.core.records import RunRecord
@@ -24,7 +24,7 @@ def launch(
     shown: bool = False,
 ) -> "tuple[Store, RunRecord]":
     given = given or InMemory()
-    request = [study.model_dump(mode="json", exclude={"store"}, fallback=repr), stage, k]
+    request = [study.model_dump(mode="json", exclude=set(Cluster.model_fields), fallback=repr), stage, k]
 
     def meanwhile(session: Session) -> None:
         """The slow imports. Dask starts beside Prefect, unless this may be a repeat that needs none."""

@@ -5,35 +5,44 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from nearfar.errors import BadInput
 from nearfar.flows.runtime.cluster import Workers
 from nearfar.flows.runtime.prefect_server import prefect_server
 from nearfar.flows.study.model import Cluster, parse_age, validated
 
 if TYPE_CHECKING:
+    from nearfar.flows.runtime.dask_executor import DaskExecutor
     from nearfar.storage.core.store import Store
 
 T = TypeVar("T")
 
 
 class Session:
+    """`where` holds the options that chose the cluster."""
+
     def __init__(self, location: str | None, workers: Workers, where: tuple) -> None:
         self.location, self.workers, self.where = location, workers, where
-        self._stack, self._changed, self._tasks = ExitStack(), threading.Condition(), 0
-        self._store: Store | None = None
+        self._stack, self._changed, self._ended = ExitStack(), threading.Condition(), threading.Event()
+        self._tasks, self._opened = 0, list[tuple["Store", "DaskExecutor"]]()
 
     @contextmanager
-    def task(self) -> Iterator["Store"]:
-        """Around one task. Gives the store, in which `gc` spares whatever is used until the session ends."""
+    def task(self) -> Iterator[tuple["Store", "DaskExecutor"]]:
+        """Around one task. In the store that it gives, `gc` spares all that the session uses."""
         from nearfar.storage.core.store import Store
 
         with self._changed:
-            if self._store is None:
-                self._store = self._stack.enter_context(Store.open(self.location, create=True).pinning())
+            if self._ended.is_set():
+                raise BadInput("The session has ended. Wait for submitted tasks inside its `with` block.")
+            if not self._opened:
+                store = self._stack.enter_context(Store.open(self.location, create=True).pinning())
+                store = replace(store, stopping=self._ended.is_set)
+                self._opened.append((store, self.workers.executor(store, "zarr.json")))
             self._tasks += 1
         try:
-            yield self._store
+            yield self._opened[0]
         finally:
             with self._changed:
                 self._tasks -= 1
@@ -43,10 +52,15 @@ class Session:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        """Tasks that were submitted and never awaited finish first."""
-        with self._changed:
-            self._changed.wait_for(lambda: not self._tasks or error[0] is not None)
-        self._stack.__exit__(*error)
+        """Tasks that are under way finish first. After an error they are stopped."""
+        try:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._tasks or error[0] is not None)
+        finally:
+            self._ended.set()
+            for _, executor in self._opened:
+                executor.cancel()
+            self._stack.__exit__(*error)
 
 
 SESSION: ContextVar[Session | None] = ContextVar("session", default=None)

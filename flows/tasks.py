@@ -31,7 +31,6 @@ from nearfar.flows.study.choices import wanted_maps
 from nearfar.flows.study.model import Source, validated
 from nearfar.flows.study.space_options import SpaceOptions
 from nearfar.notes import Note
-from nearfar.storage.core.chunks import METADATA
 from nearfar.storage.reading import Reading
 
 if TYPE_CHECKING:
@@ -83,8 +82,8 @@ def working() -> Iterator[Context]:
     if context := CONTEXT.get():
         yield replace(context, around_build=_as_task)
     elif session := SESSION.get():
-        with session.task() as store:
-            yield Context(store, session.workers.executor(store, METADATA), Progress(shown=False), _as_task)
+        with session.task() as (store, executor):
+            yield Context(store, executor, Progress(shown=False), _as_task)
     else:
         raise BadInput("nearfar's tasks run inside `with nearfar.session(...)`, on Prefect's thread pool.")
 
