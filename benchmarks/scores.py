@@ -39,24 +39,17 @@ def measure() -> Iterator[Row]:
 def _distance_rate(x: np.ndarray) -> Row:
     import tempfile
 
-    from nearfar.flows.runtime.client import checked_capacity, joined
-    from nearfar.flows.runtime.dask_executor import DaskExecutor
-    from nearfar.flows.runtime.local_cluster import cluster_for
-    from nearfar.flows.study.model import Cluster
+    from nearfar.flows.runtime.cluster import Workers
     from nearfar.storage.core.store import Store
 
     a = x.astype(np.float32)
     out = np.empty((5000, len(a)), np.float32)
     bare = timed(np.matmul, a[:5000], a.T, out=out, repeats=3).seconds * len(a) / 5000
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        cluster_for(Cluster()) as address,
-        joined(address()) as client,
-    ):
+    with tempfile.TemporaryDirectory() as folder, Workers() as workers:
         stored, _ = Store.open(folder, create=True).obtain(
             "segments/rows", lambda draft: draft.write("rows", x) or {}
         )
-        space, executor = Space(stored.array("rows")), DaskExecutor(client, checked_capacity(client, None))
+        space, executor = Space(stored.array("rows")), workers.executor()
         ours = timed(
             lambda: list(executor.map(lambda b, s: s.distances(b).shape, space.blocks(), space)), repeats=2
         )

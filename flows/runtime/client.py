@@ -34,12 +34,24 @@ def connected(scheduler: Any, wait: float, local: bool) -> Iterator["Connection"
         else:
             client = _join(scheduler, local)
             stack.callback(client.close)
+        stack.enter_context(_large_tasks_allowed())
         connection = Connection(client, wait, local)
         stack.callback(connection.leave)
         client.subscribe_topic(PROGRESS_TOPIC, connection.hear)
         connection.await_workers()
         threading.Thread(target=connection.follow, name="nearfar-cluster", daemon=True).start()
         yield connection
+
+
+@contextmanager
+def _large_tasks_allowed() -> Iterator[None]:
+    """Coordinates and masks are sent with tasks on purpose: the scheduler can then redo a lost one."""
+    warnings.filterwarnings("ignore", "Sending large graph", UserWarning)
+    added = warnings.filters[0]
+    try:
+        yield
+    finally:  # `catch_warnings` would also undo the filters that the user has set meanwhile
+        warnings.filters = [one for one in warnings.filters if one is not added]
 
 
 def _join(scheduler: Any, local: bool) -> Client:
@@ -103,6 +115,7 @@ class Connection:
             while self._still_starting() and time.monotonic() < deadline:
                 time.sleep(POLL / 4)
                 self._look()
+            self._look()
             del demand
 
     def follow(self) -> None:
@@ -190,18 +203,3 @@ class Connection:
         if self._local or (planned and len(self._described) >= len(planned)):
             return False
         return any(time.monotonic() - one["started"] < SETTLED_AFTER for one in self._described.values())
-
-
-@contextmanager
-def joined(address: str) -> Iterator[Any]:
-    from nearfar.flows.runtime import cluster
-    from nearfar.flows.runtime.link import Link
-
-    with connected(address, cluster.WAIT, False) as connection:
-        link = Link(lambda: connection, connection.capacity, Requirements.of(None, ""))
-        yield link
-
-
-def checked_capacity(link: Any, store: Any, witness: str = "") -> Capacity:
-    link.connection().check(Requirements.of(store, witness))
-    return link.capacity()

@@ -1,7 +1,6 @@
 """The executor of a flow: a Dask task for each block, driven from a Prefect task's thread."""
 
 import uuid
-import warnings
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -30,18 +29,13 @@ WINDOW_TASKS, WINDOW_BYTES = 512, 128 * 2**20
 @dataclass(frozen=True)
 class DaskExecutor:
     link: Link
-    fixed: Capacity | None = None
     bar: Bar | None = None
     parts: Parts | None = None  # where shelves and finished blocks are kept
 
     @property
-    def client(self) -> Link:
-        return self.link
-
-    @property
     def capacity(self) -> Capacity:
         """As the cluster is now."""
-        return self.fixed or self.link.capacity()
+        return self.link.capacity()
 
     @property
     def cores(self) -> int:
@@ -200,7 +194,3 @@ def _size_of(value: Any) -> int:
     buffers: list[Any] = []
     rest = cloudpickle.dumps(value, buffer_callback=buffers.append)
     return len(rest) + sum(memoryview(buffer).nbytes for buffer in buffers)
-
-
-# Coordinates and masks are sent with tasks on purpose: the scheduler can then redo a lost one.
-warnings.filterwarnings("ignore", "Sending large graph", UserWarning)

@@ -6,10 +6,9 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from nearfar.errors import BadInput
 from nearfar.flows.runtime import busy_workers
@@ -47,11 +46,8 @@ class Size:
     memory: int  # bytes for each worker
 
 
-def local_size(workers: Any = None, cores: int | None = None, memory: str | None = None) -> Size:
+def local_size(workers: int | None = None, cores: int | None = None, memory: str | None = None) -> Size:
     """A container's CPU quota and memory limit count."""
-    if not isinstance(workers, int | None):
-        asked: Any = workers
-        workers, cores, memory = asked.workers, asked.cores, asked.memory
     from dask.system import CPU_COUNT
     from dask.utils import parse_bytes
     from distributed.system import MEMORY_LIMIT
@@ -69,15 +65,6 @@ def local_size(workers: Any = None, cores: int | None = None, memory: str | None
         cores or max(1, CPU_COUNT // workers),
         cores or CPU_COUNT,
         each or int(0.9 * MEMORY_LIMIT / workers),
-    )
-
-
-def cluster_for(asked: Any) -> AbstractContextManager[Callable[[], str]]:
-    """A function that gives the scheduler's address: the one named, or that of a new local cluster."""
-    return (
-        nullcontext(lambda: str(asked.scheduler))
-        if asked.scheduler
-        else local_cluster(local_size(asked.workers, asked.cores, asked.memory))
     )
 
 

@@ -71,7 +71,7 @@ class Server:
 
         return temporary_settings({PREFECT_API_URL: self.url}) if self.url else nullcontext()
 
-    def settle(self, *_: Any) -> None:
+    def settle(self) -> None:
         """Logs and tasks reach the database through queues, which must drain before the server stops."""
         from prefect import get_client
         from prefect.events.worker import EventsWorker

@@ -4,13 +4,7 @@ from importlib import import_module
 
 from nearfar.flows.runtime.processes import importing
 
-MODULES = (
-    "distributed",
-    "nearfar.flows.runtime.on_worker",
-    "nearfar.flows.stages.assessment",
-    "nearfar.flows.stages.embedding",
-    "nearfar.flows.stages.space",
-)
+MODULES = ("distributed", "nearfar.flows.runtime.on_worker", "nearfar.flows.stages.registry")
 
 with importing():
     for name in MODULES:

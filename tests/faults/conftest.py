@@ -4,6 +4,12 @@ import pytest
 import nearfar
 
 
+@pytest.fixture(autouse=True)
+def no_wait_for_more_workers(monkeypatch):
+    """The clusters of these tests are whole from the start."""
+    monkeypatch.setattr("nearfar.flows.runtime.client.SETTLED_AFTER", 0)
+
+
 @pytest.fixture(scope="session")
 def rows(tmp_path_factory):
     """A source of several blocks."""

@@ -85,7 +85,9 @@ def test_separate_hosts_with_no_shared_folder_work_through_s3(rows, methods, und
         assert all(word in refusal for word in ("worker-a", "worker-b", "does not see the store"))
 
 
-def test_a_cluster_with_tls_is_joined_and_a_worker_of_another_version_is_named(cluster, tmp_path):
+def test_a_tls_scheduler_without_nearfar_serves_and_a_worker_of_another_version_is_named(
+    cluster, tmp_path
+):
     keys = Security.temporary()
     pem = tmp_path / "cluster.pem"
     pem.write_text(keys.tls_client_key + keys.tls_client_cert)
@@ -104,8 +106,9 @@ def test_a_cluster_with_tls_is_joined_and_a_worker_of_another_version_is_named(c
         "--dashboard-address",
         "127.0.0.1:0",
     ]
+    without_nearfar = ["--preload", "import sys; sys.modules['nearfar'] = None"]
     with (
-        Started([*DASK, "scheduler", "--port", 0, "--no-dashboard", *local], env),
+        Started([*DASK, "scheduler", "--port", 0, "--no-dashboard", *local, *without_nearfar], env),
         Started([*DASK, "worker", *local, *WORKER], env),
     ):
         address = json.loads(until(lambda: contact.exists() and contact.read_text()))["address"]

@@ -44,14 +44,35 @@ def test_a_worker_killed_in_each_stage_changes_no_result(rows, methods, undistur
     assert stages < {path.name for path in kills.iterdir()}
 
 
+# A preload of the workers, on which the third block of distances never ends.
+STALLING = """
+import threading
+from nearfar.dr_tasks.spaces.space import Space
+
+distances, calls = Space.distances, []
+
+
+def stalling(*arguments, **options):
+    calls.append(1)
+    if len(calls) > 2:
+        threading.Event().wait()
+    return distances(*arguments, **options)
+
+
+Space.distances = stalling
+"""
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_driver_leaves_no_process_and_its_repeat_redoes_only_unfinished_blocks(
     how, cluster, tmp_path
 ):
-    values, store = np.random.default_rng(0).normal(size=(2600, 3000)).astype(np.float32), tmp_path / "store"
-    np.save(tmp_path / "wide.npy", values)
-    words = ["distances", tmp_path / "wide.npy", "--metric", "manhattan", "--store", store]
+    values, store = np.random.default_rng(0).normal(size=(2600, 8)).astype(np.float32), tmp_path / "store"
+    np.save(tmp_path / "rows.npy", values)
+    words = ["distances", tmp_path / "rows.npy", "--metric", "manhattan", "--store", store]
     own_servers = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
+    (tmp_path / "stalling.py").write_text(STALLING)
+    own_servers["DASK_DISTRIBUTED__WORKER__PRELOAD"] = repr([str(tmp_path / "stalling.py")])
     with Started([*NEARFAR, *words, "--workers", 1, "--cores", 1], own_servers) as driver:
         until(lambda: len(list(store.glob("work/parts/distances/*/distances/*"))) >= 2)
         assert len(driver.family()) >= 4
@@ -100,7 +121,7 @@ def test_a_method_that_kills_its_worker_fails_alone(rows, cluster, tmp_path):
     def fatal(x):
         os.kill(os.getpid(), signal.SIGKILL)
 
-    with local_cluster(Size(2, 1, 1, 2**32)) as address:
-        run = nearfar.compare(rows, [fatal, "pca", "random"], scheduler=address(), store=tmp_path, limit=50)
+    # On one worker, every other task is in harm's way.
+    run = nearfar.compare(rows, [fatal, "pca", "random"], workers=1, store=tmp_path, limit=50)
     assert [one["status"] for one in run.results] == ["failed", "done", "done"]
     assert "worker died" in run.results[0]["reason"]

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from commands import until
+from commands import Started, until
 from distributed import Client, KilledWorker, LocalCluster, get_worker
 
 from nearfar.errors import BadInput, ClusterError
@@ -190,3 +191,35 @@ def test_a_users_client_is_left_running_and_planned_below_where_its_workers_paus
             capacity = workers.capacity
         assert own.submit(abs, -2).result() == 2
     assert capacity.task_bytes + capacity.cache_bytes + capacity.block_bytes < 0.75 * 64 * 2**30
+
+
+def test_a_late_worker_that_does_not_see_the_store_is_named_and_does_no_work(in_threads, tmp_path):
+    store = Store.open(tmp_path / "store", create=True)
+    store.files.write("witness", b"")
+    with in_threads(1) as cluster, Workers(cluster) as workers:
+        executor = workers.executor(store, "witness")
+        cluster.scale(0)
+        until(lambda: not workers.connection().slots)
+        store.files.remove("witness")
+        late = ["worker", cluster.scheduler_address, "--name", "late", "--no-nanny", "--no-dashboard"]
+        local = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--local-directory", tmp_path]
+        with (
+            Started([sys.executable, "-m", "dask", *late, *local]),
+            pytest.raises(ClusterError, match=r"The worker late .* does not see the store"),
+        ):
+            list(executor.map(abs, [1]))
+
+
+def test_a_cluster_is_planned_only_once_its_workers_have_stopped_arriving(in_threads, monkeypatch):
+    monkeypatch.setattr(client, "SETTLED_AFTER", 10**9)
+    with (
+        in_threads(1) as cluster,
+        Workers(cluster.scheduler_address) as workers,
+        ThreadPoolExecutor() as pool,
+    ):
+        planned = pool.submit(lambda: workers.capacity.workers)
+        cluster.scale(3)
+        until(lambda: len(cluster.scheduler.running) == 3)
+        assert not planned.done()
+        monkeypatch.setattr(client, "SETTLED_AFTER", 0)
+        assert planned.result() == 3
