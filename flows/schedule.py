@@ -1,6 +1,5 @@
 """A study as a Prefect deployment. The study is the deployment's parameter, so it travels with it."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 from uuid import UUID
@@ -33,6 +32,7 @@ def schedule(
     from prefect.deployments.runner import DeploymentApplyError
     from prefect.exceptions import ObjectNotFound
     from prefect.schedules import Cron
+    from prefect.settings import get_current_settings
     from prefect.types.entrypoint import EntrypointType
 
     from nearfar.flows.flow import run_study
@@ -68,9 +68,8 @@ def schedule(
             if stale := _end_stale_runs(deployment.apply(), str(study.store)):
                 announce(f"Marked {stale} interrupted run(s) as crashed, so that the schedule goes on.")
             announce(f"Serving nearfar/{study.name} at {cron}. Stop with Ctrl-C.")
-            announce(
-                f"Prefect UI: {os.environ.get('PREFECT_UI_URL') or str(server.url).removesuffix('/api')}"
-            )
+            own = str(server.url).removesuffix("/api")
+            announce(f"Prefect UI: {own if server.child else get_current_settings().ui_url or own}")
             serve(deployment, print_starting_message=False)
 
 

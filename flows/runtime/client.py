@@ -36,8 +36,8 @@ def connected(scheduler: Any, wait: float, local: bool) -> Iterator["Connection"
             stack.callback(client.close)
         stack.enter_context(_large_tasks_allowed())
         connection = Connection(client, wait, local)
-        stack.callback(connection.leave)
         client.subscribe_topic(PROGRESS_TOPIC, connection.hear)
+        stack.callback(connection.leave)
         connection.await_workers()
         threading.Thread(target=connection.follow, name="nearfar-cluster", daemon=True).start()
         yield connection
@@ -155,6 +155,8 @@ class Connection:
 
     def leave(self) -> None:
         self._left.set()
+        if self.client.status == "running":
+            self.client.unsubscribe_topic(PROGRESS_TOPIC)
         self.cancel(self._open())
 
     @contextmanager

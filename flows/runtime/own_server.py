@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import select
 import shutil
 import socket
@@ -10,8 +11,12 @@ import sys
 import uuid
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from nearfar.flows.runtime.processes import end_with_parent, importing
+
+# FastAPI prepares each router that a request passes on its way, so those that a run uses go first.
+USED = re.compile("/(admin|artifacts|(v2/)?concurrency|csrf|events|flow|logs|task_run)")
 
 
 def _serve(listener: socket.socket, lasting: bool) -> None:
@@ -19,13 +24,15 @@ def _serve(listener: socket.socket, lasting: bool) -> None:
     with importing():
         import uvicorn
         from filelock import FileLock
-        from prefect.server.api.server import create_app
+        from prefect.server.api import server
 
         select.select([listener], [], [])  # no connection comes if the user has a server after all
         home = Path(os.environ["PREFECT_HOME"])
         with FileLock(home / "start.lock"):  # two first runs at once
             _make_database(home)
-            app = create_app(ephemeral=not lasting)
+            routers: Any = sorted(server.API_ROUTERS, key=lambda one: not USED.match(one.prefix))
+            server.API_ROUTERS = routers
+            app = server.create_app(ephemeral=not lasting)
     uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on")).run([listener])
 
 

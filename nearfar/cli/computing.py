@@ -1,7 +1,9 @@
 """The commands that compute."""
 
+import gc
 import shlex
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +16,8 @@ from nearfar.cli.options import given
 from nearfar.errors import BadInput
 from nearfar.flows.study.arguments import study_from
 from nearfar.flows.study.model import Study, WrongChoice, load_study, validated
+
+GC_THRESHOLD = gc.get_threshold()
 
 
 @click.command(short_help="Map SOURCE with several methods, score the maps, and write a report.")
@@ -189,6 +193,17 @@ def _command() -> str:
     return shlex.join(["nearfar", *(word for word in sys.argv[1:] if word != "--json")])
 
 
+def _launch(study: Study, **options: Any) -> Any:
+    """The first seconds are imports, a fifth of whose time would go into looking for garbage."""
+    usual = threading.Timer(10, gc.set_threshold, GC_THRESHOLD)
+    usual.daemon = True
+    usual.start()
+    gc.set_threshold(100_000)
+    from nearfar.flows.launch import launch
+
+    return launch(study, command=_command(), shown=True, **options)
+
+
 def _carry_out(study: Study, only_plan: bool, as_json: bool) -> int:
     from nearfar.cli import printing
 
@@ -198,9 +213,7 @@ def _carry_out(study: Study, only_plan: bool, as_json: bool) -> int:
         plan = dry_run(study)
         printing.document(plan) if as_json else printing.plan(plan)
         return int(any(task["action"] == "refused" for source in plan["sources"] for task in source["tasks"]))
-    from nearfar.flows.launch import launch
-
-    launched = launch(study, command=_command(), shown=True)
+    launched = _launch(study)
     from nearfar.stored import Run
 
     found = Run(*launched)
@@ -210,11 +223,8 @@ def _carry_out(study: Study, only_plan: bool, as_json: bool) -> int:
 
 def _stage(stage: str, source: str, typed: dict[str, Any], as_json: bool, k: int = 15) -> None:
     from nearfar.cli import printing
-    from nearfar.flows.launch import launch
 
-    store, record = launch(
-        study_from(source, None, given(typed))[0], stage=stage, k=k, command=_command(), shown=True
-    )
+    store, record = _launch(study_from(source, None, given(typed))[0], stage=stage, k=k)
     (made,) = record.sources
     facts = made.model_dump(include={"items", "features", "metric", "bank", "space"})
     if stage == "neighbours":

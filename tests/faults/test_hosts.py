@@ -85,9 +85,7 @@ def test_separate_hosts_with_no_shared_folder_work_through_s3(rows, methods, und
         assert all(word in refusal for word in ("worker-a", "worker-b", "does not see the store"))
 
 
-def test_a_tls_scheduler_without_nearfar_serves_and_a_worker_of_another_version_is_named(
-    cluster, tmp_path
-):
+def test_a_tls_scheduler_without_nearfar_serves_and_a_worker_of_another_version_is_named(cluster, tmp_path):
     keys = Security.temporary()
     pem = tmp_path / "cluster.pem"
     pem.write_text(keys.tls_client_key + keys.tls_client_cert)
