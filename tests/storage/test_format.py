@@ -5,6 +5,7 @@ format-1.zip holds, without its report, the run of
     nearfar compare swiss-roll:n=40 --preprocess z -m pca -m som:grid=3x3 -m tsne:perplexity=5
 """
 
+import csv
 import shutil
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import zarr
 from commands import nearfar as command
 
 import nearfar
+from nearfar.storage.core import upkeep
 
 
 @pytest.fixture
@@ -24,7 +26,7 @@ def store(tmp_path):
 
 def test_a_store_of_format_1_gives_its_maps_scores_and_rows(store, tmp_path):
     run, plain = nearfar.open_store(store).run(), zarr.open_group(store, mode="r")
-    command("store", "verify", "--store", store)
+    assert upkeep.verify(run.store) == (len(list(store.glob("[!r]*/*/zarr.json"))), [])
     command("export", "last", "--data", "-o", tmp_path / "rows.npy", "--store", store)
     rows = np.load(tmp_path / "rows.npy")
     assert np.allclose(rows.std(axis=0), 1)
@@ -43,3 +45,17 @@ def test_a_store_of_format_1_places_items_and_draws_its_report(store):
         assert np.allclose(run.place("swiss-roll:n=40", name), run.coordinates(name))
     command("report", "last", "--store", store)
     assert "tsne" in Path(run.report).read_text()
+
+
+def test_a_store_of_format_1_takes_new_runs_and_loses_nothing_to_them_or_to_gc(store, cluster, tmp_path):
+    old = nearfar.open_store(store).run()
+    before = {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
+    # The old bank is the source, so the new stages read what the old release wrote.
+    new = nearfar.compare(old.record.sources[0].bank, "pca", preprocess=["z"], scheduler=cluster, store=store)
+    np.testing.assert_allclose(new.coordinates(), old.coordinates("pca"), atol=1e-9)
+    assert upkeep.collect(new.store).artifacts == upkeep.verify(new.store)[1] == []
+    assert before == {path: path.read_bytes() for path in before}
+    command("export", old.id, "-m", "tsne", "-o", tmp_path / "map.csv", "--store", store)
+    header, *lines = csv.reader((tmp_path / "map.csv").read_text().splitlines())
+    assert (header[0], header[-2:]) == ("id", ["dim1", "dim2"])
+    np.testing.assert_array_equal(np.array(lines)[:, -2:].astype(float), old.coordinates("tsne"))
