@@ -69,7 +69,9 @@ def measure(items: int = ITEMS) -> Iterator[Row]:
             done = program(__file__, step, folder, items)
             peak = int(done.result)
             measured = f"{peak / 1e6:.0f} MB, {done.seconds:.0f} s"
-            yield Row(f"{title}, {items:,} items", measured, f"under {MOST_BYTES / 1e6:.0f} MB", peak < MOST_BYTES)
+            yield Row(
+                f"{title}, {items:,} items", measured, f"under {MOST_BYTES / 1e6:.0f} MB", peak < MOST_BYTES
+            )
 
 
 if __name__ == "__main__":

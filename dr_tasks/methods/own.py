@@ -14,19 +14,29 @@ from functools import partial
 from typing import Any, get_args
 
 import numpy as np
-from cachetools import LRUCache
 from pydantic import ConfigDict, create_model
 from scipy import sparse
 
-from nearfar.dr_tasks.methods.method import Fit, Form, Method, Need, Params, Problem, Shape, two_copies
+from nearfar.dr_tasks.methods.method import (
+    Fit,
+    Form,
+    Method,
+    Need,
+    Params,
+    Problem,
+    Shape,
+    place_among_neighbours,
+    two_copies,
+)
 from nearfar.dr_tasks.methods.user_code import identify
 from nearfar.dr_tasks.spaces.distances import dense
 from nearfar.errors import BadInput
 
 DISTANCES_UP_TO = 20_000  # items
 SIMPLE_TYPES = {"int": int, "float": float, "bool": bool, "str": str}
-# The records that this process has used, by key. One from a notebook can be found nowhere else.
-PLACERS: LRUCache[str, Method] = LRUCache(64)
+# The records with a placer that this process has used, by key.
+# One from a notebook can be found nowhere else.
+PLACERS: dict[str, Method] = {}
 
 
 class OwnParams(Params):
@@ -46,7 +56,8 @@ def own_method(given: Any, name: str | None = None, path: str | None = None) -> 
         code = identify(given, path)
         path = path or _path_of(given, code.files)
         method = replace(given, name=name or given.name, version=code.key, code=code, path=path)
-        PLACERS[code.key] = method
+        if any(form.place is not place_among_neighbours for form in method.forms):
+            PLACERS[code.key] = method
         return method
     if not callable(given):
         raise BadInput(f"{path} is neither a function nor a nearfar.methods.Method.")

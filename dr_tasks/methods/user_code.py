@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import sys
+import threading
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
@@ -31,6 +32,7 @@ from nearfar.errors import BadInput
 _STARTED = uuid.uuid4().hex
 # The digest of the text from which this process last ran each module, where that is known.
 _loaded: dict[str, str] = {}
+_importing = threading.RLock()  # so that no task reads a module's values while another runs it again
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,11 @@ def load(path: str) -> Any:
     invalidate_caches()
     try:
         (sources := Sources()).add(name)
-        _refresh(sources.files, always=name)
-        module = import_module(name)
-        _loaded.update({own: file.digest for own, file in sources.files.items() if own in sys.modules})
-        return reduce(getattr, attribute.split("."), module)
+        with _importing:
+            _refresh(sources.files, always=name)
+            module = import_module(name)
+            _loaded.update({own: file.digest for own, file in sources.files.items() if own in sys.modules})
+            return reduce(getattr, attribute.split("."), module)
     except Exception as error:  # the user's module may raise anything
         raise BadInput(f"Cannot load {path}: {type(error).__name__}: {error}") from None
 
@@ -71,7 +74,8 @@ def identify(value: Any, path: str | None = None) -> UserCode:
     if path:
         sources.add(path.partition(":")[0])
     try:
-        held = HeldValues(sources).digest(value)
+        with _importing:
+            held = HeldValues(sources).digest(value)
     except RecursionError:
         held = ""
         sources.unknown.append("the values that it holds are nested too deeply")
@@ -80,7 +84,8 @@ def identify(value: Any, path: str | None = None) -> UserCode:
     for name in sorted(sources.late & sources.files.keys()):
         late.add(name)
     try:
-        _refresh(late.files)
+        with _importing:
+            _refresh(late.files)
     except Exception as error:
         sources.unknown.append(f"a module that it imports fails with {type(error).__name__}")
     for name in sources.files.keys() & sys.modules.keys():

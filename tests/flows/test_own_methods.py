@@ -34,7 +34,11 @@ def test_an_edit_behind_an_import_gives_a_new_map_and_a_notebook_s_code_is_never
         "def mine(x, cap=None):\n import aid\n return x[:, :2] * (aid.GAIN if cap is None else min(cap, 9))"
     )
     exec("def typed(x): return x[:, 1:]", cell := {"__name__": "__main__"})
-    methods = ["mine=theirs:mine", {"method": "theirs:mine", "name": "cap", "cap": math.inf}, cell["typed"]]
+    methods = [
+        "mine=theirs:mine",
+        {"method": "theirs:mine", "name": "cap", "params": {"cap": math.inf}},
+        cell["typed"],
+    ]
     for gain, reused in ((2, False), (3, False), (2, True)):
         (tmp_path / "aid.py").write_text(f"GAIN = {gain}")
         run = compare(methods)
@@ -46,7 +50,9 @@ def test_an_edit_behind_an_import_gives_a_new_map_and_a_notebook_s_code_is_never
 
 def test_the_record_in_the_docs_is_compared_and_places_items_by_its_own_rule(compare, tmp_path):
     (tmp_path / "smooth.py").write_text(re.findall(r"# smooth.py\n(.*?)```", PAGE, re.DOTALL)[0])
-    run = compare([{"method": load("smooth:SMOOTH"), "k": 4}, "som:grid=3x3"], label=np.arange(40) % 2)
+    run = compare(
+        [{"method": load("smooth:SMOOTH"), "params": {"k": 4}}, "som:grid=3x3"], label=np.arange(40) % 2
+    )
     coordinates = run.coordinates("smooth")
     np.testing.assert_allclose(coordinates, nearfar.embed(X, "smooth:SMOOTH", k=4), atol=1e-9)
     PLACERS.clear()  # as in another process
