@@ -98,10 +98,6 @@ def identify(value: Any, path: str | None = None) -> UserCode:
     return UserCode(key, next(iter(sources.unknown), None), sources.files, _this_process())
 
 
-def fingerprint(value: Any) -> str:
-    return identify(value).key
-
-
 def _this_process() -> str:
     return f"{_STARTED} {os.getpid()}"
 

@@ -22,7 +22,8 @@ from nearfar.dr_tasks.spaces.survey import surveyed
 from nearfar.errors import BadInput
 from nearfar.flows.stages.encoding import encoded, written
 from nearfar.flows.study.space_options import SpaceOptions
-from nearfar.storage.core.bank import Bank
+from nearfar.notes import Note
+from nearfar.storage.core.bank import Bank, LazyIds
 from nearfar.storage.core.draft import Draft
 from nearfar.storage.core.segments import IndexedRows, digest
 from nearfar.storage.core.spaces import StoredSpace
@@ -134,12 +135,12 @@ class _Making:
         bank, executor = self.bank, self.executor
         index = encoded(bank, encoder, self.store, executor) if encoder else bank.index
         rows: Rows = IndexedRows.over(self.store, index) if encoder else bank.rows
-        names = Names(bank.ids, None if encoder else bank.feature_names)
+        names = Names(LazyIds(bank), None if encoder else bank.feature_names)
         if steps:
             check_values(rows, "euclidean", executor, names)
         stepped, remarks = preprocess.fit_steps(rows, steps, executor, names)
         kept = np.arange(bank.items) if stepped.kept is None else stepped.kept
-        kept_names = replace(names, ids=bank.ids[kept])
+        kept_names = replace(names, ids=LazyIds(bank, kept))
         check_rows(stepped, metric, executor, kept_names)
         space, surprises = surveyed(Space(stepped, metric), executor, kept_names)
         remarks.warnings += surprises
@@ -151,6 +152,9 @@ class _Making:
         if names.features is not None:
             self.draft.write("feature_names", np.array(names.features), ("feature",))
         notes = [f"The features are the {stepped.shape[1]} of the encoder {encoder.name}."] if encoder else []
+        if encoder and encoder.unknown:
+            sentence = f"Encoded anew, since the encoder's code cannot be known: {encoder.unknown}."
+            notes.append(Note("unknown-source", sentence, why=encoder.unknown))
         notes += ["Word counts were weighted by TF-IDF."] * ("tfidf" in steps)
         attrs = {
             "kind": bank.kind,

@@ -17,7 +17,7 @@ from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import BadInput
 from nearfar.flows.stages.encoding import encoded
 from nearfar.flows.stages.space import TEXT_KINDS
-from nearfar.storage.core.bank import Bank
+from nearfar.storage.core.bank import Bank, LazyIds
 from nearfar.storage.core.segments import IndexedRows
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
@@ -26,7 +26,7 @@ from nearfar.storage.readers.items import listed
 
 def replay(stored: StoredSpace, bank: Bank, store: Store, executor: Executor) -> Rows:
     """A bank's items as new items of the space, through its own encoder and fitted steps."""
-    attrs, names = stored.artifact.attrs, Names(bank.ids, bank.feature_names)
+    attrs, names = stored.artifact.attrs, Names(LazyIds(bank), bank.feature_names)
     if attrs["kind"] != bank.kind and {attrs["kind"], bank.kind} not in (
         {"images", "features"},
         {*TEXT_KINDS},
@@ -38,7 +38,7 @@ def replay(stored: StoredSpace, bank: Bank, store: Store, executor: Executor) ->
     if encoder := find_encoder(attrs["encoder"]):
         if encoder.identity[-1] != attrs["encoder_identity"][-1] and encoder.name != "hog":
             raise BadInput(f"The encoder {encoder.name} has changed since the map was made.")
-        rows, names = IndexedRows.over(store, encoded(bank, encoder, store, executor)), Names(bank.ids)
+        rows, names = IndexedRows.over(store, encoded(bank, encoder, store, executor)), Names(LazyIds(bank))
     check_width(rows, stored.features)
     rows = _InForm(rows, sparse.issparse(stored.rows[:1]))
     check_values(rows, "euclidean", executor, names)

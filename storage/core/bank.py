@@ -1,7 +1,7 @@
 """A bank: the items of a source in order, with their ids, labels and columns."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -181,6 +181,22 @@ class Bank(Listed):
         blocks = np.array_split(wanted, 1 + len(wanted) * math.prod(self.image_shape) // 2**22)
         pictures = (eight_bit(self.rows[b].reshape(-1, *self.image_shape), self.levels) for b in blocks)
         return np.concatenate([_reduced(block) for block in pictures])
+
+
+@dataclass(frozen=True)
+class LazyIds(Sequence):
+    """The ids of a bank, or of some of its items, each read only when a message names it."""
+
+    bank: Bank
+    items: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return self.bank.items if self.items is None else len(self.items)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, int | np.integer):
+            return self[np.array([at])][0]
+        return self.bank.ids_at(at if self.items is None else self.items[at])
 
 
 def eight_bit(pictures: np.ndarray, levels: tuple[float, float] | None) -> np.ndarray:

@@ -21,10 +21,10 @@ PAGE = (Path(__file__).parents[2] / "docs/own-methods.md").read_text()
 
 
 @pytest.fixture
-def compare(cluster, tmp_path, monkeypatch):
+def compare(compare, tmp_path, monkeypatch):
     """The workers do not have `tmp_path` on their import path."""
     monkeypatch.syspath_prepend(tmp_path)
-    yield partial(nearfar.compare, X, scheduler=cluster, store=tmp_path / "store")
+    yield partial(compare, X)
     for name in ("theirs", "aid", "smooth"):
         sys.modules.pop(name, None)
 
@@ -66,8 +66,8 @@ def test_the_record_in_the_docs_is_compared_and_places_items_by_its_own_rule(com
         assert not undeclared, f"{artifact.ref}: declare these in storage/core/schema.py"
 
 
-def test_deleting_work_does_not_undo_a_recompute(compare, tmp_path):
+def test_deleting_work_does_not_undo_a_recompute(compare):
     first, second = compare("random"), compare("random", recompute="random")
-    shutil.rmtree(tmp_path / "store/work")
+    shutil.rmtree(first.store.files.url_of("work"))
     keys = [run.results[0]["embedding"] for run in (first, second, compare("random"))]
     assert keys[0] != keys[1] == keys[2]

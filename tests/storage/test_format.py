@@ -47,11 +47,11 @@ def test_a_store_of_format_1_places_items_and_draws_its_report(store):
     assert "tsne" in Path(run.report).read_text()
 
 
-def test_a_store_of_format_1_takes_new_runs_and_loses_nothing_to_them_or_to_gc(store, cluster, tmp_path):
+def test_a_store_of_format_1_takes_new_runs_and_loses_nothing_to_them_or_to_gc(store, shared, tmp_path):
     old = nearfar.open_store(store).run()
     before = {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
     # The old bank is the source, so the new stages read what the old release wrote.
-    new = nearfar.compare(old.record.sources[0].bank, "pca", preprocess=["z"], scheduler=cluster, store=store)
+    new = nearfar.compare(old.record.sources[0].bank, "pca", preprocess=["z"], store=store)
     np.testing.assert_allclose(new.coordinates(), old.coordinates("pca"), atol=1e-9)
     assert upkeep.collect(new.store).artifacts == upkeep.verify(new.store)[1] == []
     assert before == {path: path.read_bytes() for path in before}

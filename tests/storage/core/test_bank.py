@@ -6,7 +6,7 @@ import xxhash
 
 from nearfar.notes import Note
 from nearfar.storage.core import artifact, bank, chunks, segments
-from nearfar.storage.core.bank import obtain_bank
+from nearfar.storage.core.bank import LazyIds, obtain_bank
 from nearfar.storage.core.segments import Index, digest, obtain_segment
 from nearfar.storage.core.store import Store
 from nearfar.storage.readers.items import Items
@@ -53,6 +53,7 @@ def test_only_the_chunks_that_are_asked_for_are_read_and_few_stay_in_memory(obta
     for at in set(range(10)) - {4}:
         (tmp_path / found.ref / f"ids/c.{at}").unlink()
     assert found.ids_at(slice(41, 43)).tolist() == ["é/41", "é/42"]
+    assert LazyIds(found)[45] == LazyIds(found, np.array([0, 45]))[1] == "é/45"
     assert not any(path.startswith("ids/") for *_, path in artifact._cache)
 
 
