@@ -1,7 +1,8 @@
 """How rankfit moves: its start, its schedule, and Adam in units of each item's own spacing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ BOUND = 1.5
 FLOOR = 0.05
 SPACING_RANK, WIDEST_SPACING = 5, 2  # the latter in median spacings
 MOMENTUM, SQUARES_MOMENTUM = 0.9, 0.99
+RECORDS = 8  # of the loss along the way
+CHECKPOINTS_FROM = 20_000  # items
+# After a settled start: the first blur in settled ranks, and the coarse share of the steps.
 SETTLED_BLUR, SETTLED_SHARE = 5, 0.3
 # The sampled form.
 OPENING, DRAWN_PER_OCTAVE = 2.0, 4
@@ -106,23 +110,36 @@ class Course:
 
 
 def descend(
-    partners: Partners, start: np.ndarray, course: Course, rng: np.random.Generator, executor: Executor
-) -> Iterator[np.ndarray]:
-    """The map, (items, dims), after each step."""
-    items, dims = start.shape
-    axes = bounded(np.ascontiguousarray(start.T)).astype(f32)
-    state, order, masses = (
-        np.zeros((dims + 1, items), f32),
-        np.arange(items, dtype=np.uint32),
-        np.ones(items, f32),
-    )
-    y = np.zeros((items, max(dims, 2)), f32)
-    for step in range(course.steps):
-        for axis in range(dims):
-            y[:, axis] = axes[axis]
-        axes = bounded(axes + strides(y, masses, order, partners, state, course, step, rng, executor))
-        executor.progress(step + 1, course.steps)
-        yield axes.T
+    partners: Partners,
+    start: np.ndarray,
+    course: Course,
+    seed: int,
+    executor: Executor,
+    loss: Callable[[np.ndarray], float],
+) -> tuple[np.ndarray, list[float]]:
+    """The map, (items, dims), and its loss at some steps along the way, each of which is a checkpoint."""
+    (items, dims), shelf = start.shape, executor.shelf("descent")
+    first: dict[str, np.ndarray] = {
+        "axes": bounded(np.ascontiguousarray(start.T)).astype(f32),
+        "state": np.zeros((dims + 1, items), f32),
+        "order": np.arange(items, dtype=np.uint32),
+        "history": np.empty(0),
+    }
+    saved = shelf.get("checkpoint") or first
+    axes, state, order, history = saved["axes"], saved["state"], saved["order"], saved["history"].tolist()
+    y, masses = np.zeros((items, max(dims, 2)), f32), np.ones(items, f32)
+    records = np.unique(np.linspace(0, course.steps, RECORDS + 1).round().astype(int)).tolist()
+    for begin, end in pairwise(records[len(history) :]):
+        rng = np.random.default_rng([seed, begin])
+        for step in range(begin, end):
+            for axis in range(dims):
+                y[:, axis] = axes[axis]
+            axes = bounded(axes + strides(y, masses, order, partners, state, course, step, rng, executor))
+            executor.progress(step + 1, course.steps)
+        history.append(loss(axes.T))
+        if items >= CHECKPOINTS_FROM:
+            shelf.put("checkpoint", {"axes": axes, "state": state, "order": order, "history": history})
+    return axes.T, history
 
 
 def strides(

@@ -27,7 +27,6 @@ from nearfar.notes import Note
 
 EXACT_UP_TO = 500
 PROBES = 500  # items whose rows give the loss
-RECORDS = 8  # of the loss along the way
 
 
 class RankfitParams(Params):
@@ -71,13 +70,16 @@ def _fit(problem: Problem[RankfitParams], partners: Partners, sampled: bool, rng
     probes, worths = rng.permutation(items)[: PROBES if sampled else items], worth(items, k_range)
     start, history = unit_start(given, problem.seed)[0], [lost_area(given, probes, partners, worths)]
     course = Course(schedule(items, polishing), params.iterations, k_range, items, sampled)
-    maps = descend(partners, start, course, rng, problem.executor)
-    recorded = np.linspace(0, params.iterations, RECORDS + 1).round()
-    for step, y in enumerate(maps, 1):
-        if step in recorded:
-            # Duplicates are parted on the way, by the order of their ties, and belong on one spot.
-            found = y[partners.originals].astype(np.float64)
-            history.append(lost_area(found, probes, partners, worths))
+    # Duplicates are parted on the way, by the order of their ties, and belong on one spot.
+    y, losses = descend(
+        partners,
+        start,
+        course,
+        problem.seed,
+        problem.executor,
+        lambda y: lost_area(y[partners.originals], probes, partners, worths),
+    )
+    found, history = y[partners.originals].astype(np.float64), history + losses
     warnings: tuple[str, ...] = ()
     if polishing and history[-1] > history[0]:
         # The given map is scaled and bounded like any other, which can cost it some ranks too.
