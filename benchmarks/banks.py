@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from measuring import coil, idx_images
+from methods import idx_labels
 from PIL import Image
 
 SHIFT, DEGREES = 1.5, 10
@@ -20,6 +21,12 @@ def jittered(path: Path, items: int) -> Path:
         out[at] = image.rotate(angle, Image.Resampling.BILINEAR, translate=(x, y))
     out.flush()
     return path
+
+
+def jittered_labels(items: int) -> np.ndarray:
+    """Digits are 0 to 9, and garments 10 to 19."""
+    originals = np.concatenate([idx_labels("mnist"), 10 + idx_labels("fashion-mnist")])
+    return np.resize(originals[np.random.default_rng(0).permutation(len(originals))], items)
 
 
 def coil_100_layout(folder: Path) -> Path:

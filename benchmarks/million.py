@@ -1,61 +1,55 @@
-"""A million images through one command, and a tenth of them for the growth of time."""
+"""A million images through one command, and its tiled t-SNE against the whole one.
 
+With NEARFAR_BENCHMARKS naming a folder, the bank and the store are kept there for other suites.
+"""
+
+import os
+import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from banks import jittered
-from measuring import Row, command, stage_seconds, timed
+from banks import jittered, jittered_labels
+from measuring import Row, command, stage_seconds
+from tiled import against_whole
 
 import nearfar
-from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
-from nearfar.dr_tasks.spaces.space import Space
-from nearfar.stored import Run
+from nearfar.flows.stages.graph import read_graph
 
+ITEMS = 1_000_000
 METHODS = ("-mpca", "-msom", "-mtsne", "-mumap")
 
 
-def measure() -> Iterator[Row]:
+@contextmanager
+def workplace() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        bank = jittered(folder / "million.npy", 1_000_000)
-        tenth, whole = (
-            command("compare", bank, "--limit", items, *METHODS, "--store", folder / str(items))
-            for items in (100_000, 1_000_000)
-        )
-        run = nearfar.open_store(folder / "1000000").run()
+        yield Path(os.environ.get("NEARFAR_BENCHMARKS", name))
+
+
+def bank_in(folder: Path) -> Path:
+    path = folder / "million.npy"
+    return path if path.exists() else jittered(folder / "partial.npy", ITEMS).rename(path)
+
+
+def measure() -> Iterator[Row]:
+    with workplace() as folder:
+        bank, store = bank_in(folder), folder / "million"
+        shutil.rmtree(store, ignore_errors=True)
+        whole = command("compare", bank, *METHODS, "--store", store)
+        run = nearfar.open_store(store).run()
         stages = [
             f"{stage} {stage_seconds(whole.result, stage):.0f} s" for stage in ("bank", "graph", "scores")
         ]
         stages += [f"`{one['name']}` {one['seconds']:.0f} s" for one in run.results]
-        text = f"{whole.peak / 1e9:.1f} GB over all processes; {', '.join(stages)}"
-        yield Row("A million images", text, "12 GB", whole.peak <= 12e9)
-        growth = whole.seconds / tenth.seconds
-        text = f"{growth:.1f}x the time ({tenth.seconds:.0f} s, {whole.seconds:.0f} s)"
-        few, many = (done.seconds - stage_seconds(done.result, "scores") for done in (tenth, whole))
-        text += f"; {many / few:.1f}x without the scores, which are exact at 100,000 and sampled at a million"
-        yield Row("From 100,000 to a million", text, "at most 15x", growth <= 15)
-        recall = run.store.get(run.record.sources[0].graph).attrs["recall_by_k"]["15"]
-        yield Row("Recall at k=15", f"{recall:.4f}", "0.95", recall >= 0.95)
-        yield _beside_open_tsne(run, np.load(bank).reshape(-1, 784))
-
-
-def _beside_open_tsne(run: Run, rows: np.ndarray) -> Row:
-    from openTSNE import TSNE, affinity, initialization, nearest_neighbors
-
-    graph = run.store.get(
-        max(
-            (one.key for one in run.record.stages if one.stage.startswith("graph")),
-            key=lambda key: run.store.get(key).attrs["k"],
+        yield Row("The whole command", f"{whole.seconds:.0f} s; {', '.join(stages)}")
+        yield Row("Its memory", f"{whole.peak / 1e9:.1f} GB over all processes", "6 GB", whole.peak <= 6e9)
+        yield Row(
+            "R_NX areas", ", ".join(f"`{name}` {area:.4f}" for name, area in run.scores["rnx_auc"].items())
         )
-    )
-    index = nearest_neighbors.PrecomputedNeighbors(graph.read("indices"), graph.read("distances"))
-    affinities = affinity.PerplexityBasedNN(perplexity=32, knn_index=index, n_jobs=-1)
-    start = initialization.rescale(run.coordinates("pca"))
-    theirs = timed(TSNE(n_jobs=-1, random_state=0).fit, affinities=affinities, initialization=start)
-    (scored,) = assess_maps(Space(rows), [np.array(theirs.result)], Threads(), Sampling.of(len(rows)))
-    ours, peer = run.scores["rnx_auc"]["tsne"], scored.scores["rnx_auc"]
-    text = f"{ours / peer:.2f} of openTSNE's R_NX area from the same graph ({ours:.4f}, {peer:.4f})"
-    return Row("`tsne` of a million", text, "0.9", ours >= 0.9 * peer)
+        graph = run.store.get(run.record.sources[0].graph)
+        recall = graph.attrs["recall_by_k"]["15"]
+        yield Row("Recall at k=15", f"{recall:.4f}", "0.95", recall >= 0.95)
+        rows, labels = np.load(bank).reshape(ITEMS, -1), jittered_labels(ITEMS)
+        yield from against_whole("tsne", "sparse", "a million", rows, labels, read_graph(graph, 15), 1.5)

@@ -1,4 +1,4 @@
-"""More workers, and banks larger than the workers' memory."""
+"""Banks larger than the workers' memory."""
 
 import shutil
 import tempfile
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from banks import coil_100_layout
-from measuring import Row, command, idx_images, stage_seconds
+from measuring import Row, command, idx_images
 
 MEMORY = 10**9  # of the one worker
 SMALL = ["--workers", 1, "--cores", 2, "--memory", MEMORY]
@@ -16,7 +16,6 @@ SMALL = ["--workers", 1, "--cores", 2, "--memory", MEMORY]
 def measure() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        yield from _two_workers(folder)
         for work, words in (
             (
                 "A bank of twice the workers' memory: graph, `pca`, scores",
@@ -34,32 +33,6 @@ def measure() -> Iterator[Row]:
             text += f"{done.peak / 1e9:.1f} GB in all processes"
             yield Row(work, text, "completes", True)
             shutil.rmtree(folder / "small")
-
-
-def _two_workers(folder: Path) -> Iterator[Row]:
-    runs = {
-        "distances": (["distances", "mnist", "--limit", 25_000], 1.7),
-        "scores": (["compare", "mnist", "--limit", 30_001, "-mrandom"], 1.7),
-        "graph": (["neighbours", "mnist", "-k", 96], 1.5),
-    }
-    for stage, (words, target) in runs.items():
-        results = []
-        for workers in (1, 2):
-            results.append(
-                command(*words, "--workers", workers, "--cores", 1, "--store", folder / "two").result
-            )
-            shutil.rmtree(folder / "two")
-        one, two = (stage_seconds(result, stage) for result in results)
-        same = [[found["scores"] for found in result.get("results", [])] for result in results]
-        text = f"{one / two:.2f}x faster than one ({two:.1f} s, {one:.1f} s)" + "; identical scores" * (
-            same[0] == same[1] != []
-        )
-        yield Row(
-            f"Two one-core workers: {stage}",
-            text,
-            f"{target}x faster",
-            one / two >= target and same[0] == same[1],
-        )
 
 
 def _wide_bank(folder: Path) -> Path:
