@@ -1,17 +1,16 @@
 """Stored runs, as Python objects."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from nearfar.flows.study.arguments import source_from
-from nearfar.storage.core.bank import Bank
+from nearfar.notes import as_note
 from nearfar.storage.core.records import RunRecord
 from nearfar.storage.core.runs import REPORT, all_runs, embedding_of, find_run
-from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 
 if TYPE_CHECKING:
@@ -83,25 +82,81 @@ class Run:
         curves = {curve: stored.read(curve) for curve in ("q_nx", "r_nx", "b_nx")}
         return pd.DataFrame(curves, index=pd.RangeIndex(1, len(curves["q_nx"]) + 1, name="k"))
 
-    def items(self, name: str | None = None) -> "pd.DataFrame":
-        """By id: the label, the coordinates, and the item's own R_NX area where it was scored."""
+    def items(self, name: str | None = None, details: bool = False) -> "pd.DataFrame":
+        """By id: the label, the coordinates, and the item's own R_NX area where it was scored.
+
+        With `details`, also the source's own columns, the item's `group` on this map, whether it is `new`
+        since the study's previous run, and its findings.
+        """
+        from nearfar.flows.stored import tables
+
+        result = self.record.result(name)
+        frame = _by_id(tables.map_blocks(self.store, self.record, result, details))
+        return frame if details else frame.assign(rnx_auc=tables.own_areas(self.store, result, len(frame)))
+
+    def findings(self, source: str | None = None) -> "pd.DataFrame":
+        """By id, for all items: `label_doubt`, `suggested_label`, `copy_of`, `strangeness` and `flags`.
+
+        A run with several sources gives them one after another, with a column `source`, unless one is named.
+        """
+        from nearfar.flows.stored import findings, tables
+
+        return _by_id(tables.findings_blocks(self.store, findings.sources_named(self.record, source)))
+
+    def borders(self, name: str | None = None) -> "pd.DataFrame":
+        """The groups `a` and `b` that face each other on a map, the evidence `z` for a gap between them in
+        the data, and whether that gap seems `real`. `items(details=True)` gives each item's group."""
         import pandas as pd
 
-        result, coordinates = self.record.result(name), self.coordinates(name)
-        source, stored = self.record.source_of(result), self.store.get(str(result.assessment))
-        bank, kept = Bank.open(self.store, source.bank), StoredSpace.open(self.store, source.space).kept
-        areas = np.full(len(kept), np.nan)
-        areas[stored.read("queries")] = stored.read("item_auc")
-        columns = {} if bank.labels is None else {"label": bank.labels[kept]}
-        columns |= {f"dim{axis + 1}": values for axis, values in enumerate(coordinates.T)}
-        return pd.DataFrame(columns | {"rnx_auc": areas}, index=pd.Index(bank.ids[kept], name="id"))
+        from nearfar.flows.stored import findings
 
-    def place(self, source: Any, name: str | None = None, **options: Any) -> np.ndarray:
-        """Coordinates of new items on a map, which does not move. `source` is as in `compare`."""
+        found = findings.borders(self.store, self.record.result(name))
+        return pd.DataFrame(
+            {"a": found.pairs[:, 0], "b": found.pairs[:, 1], "z": found.z, "real": found.real}
+        )
+
+    def overlaps(self, name: str | None = None) -> "pd.DataFrame":
+        """Groups that seem apart in the data, and that a map draws on top of each other: the id of an item
+        of each, their sizes, and the `share` of the group `a` that lies among `b`."""
+        import pandas as pd
+
+        from nearfar.flows.stored import findings, tables
+
+        result = self.record.result(name)
+        found, items = (
+            findings.borders(self.store, result),
+            tables.Items(self.store, self.record.source_of(result)),
+        )
+        (a, b), (a_items, b_items) = map(items.ids, found.overlaps.T), found.overlap_sizes.T
+        return pd.DataFrame(
+            {"a": a, "b": b, "a_items": a_items, "b_items": b_items, "share": found.overlap_shares}
+        )
+
+    @overload
+    def place(
+        self, source: Any, name: str | None = None, *, details: Literal[False] = False, **options: Any
+    ) -> np.ndarray: ...
+
+    @overload
+    def place(
+        self, source: Any, name: str | None = None, *, details: Literal[True], **options: Any
+    ) -> "pd.DataFrame": ...
+
+    def place(self, source: Any, name: str | None = None, *, details: bool = False, **options: Any) -> Any:
+        """Coordinates of new items on a map, which does not move. `source` is as in `compare`.
+
+        With `details`, a frame by id that also has each item's `strangeness`. It warns if many of the items
+        lie outside the data that the map was fitted to.
+        """
         from nearfar.flows.stored.place import place_source
+        from nearfar.flows.study.arguments import source_from
 
         path, data = source_from(source)
-        return place_source(self.store, self.record, name, {"path": path, **options}, data).coordinates
+        placed = place_source(self.store, self.record, name, {"path": path, **options}, data)
+        for warning in placed.warnings:
+            if as_note(warning).code == "placed-outside":
+                warnings.warn(warning, stacklevel=2)
+        return _by_id([placed.table()]) if details else placed.coordinates
 
     def to_json(self) -> dict[str, Any]:
         """What `nearfar show --json` prints."""
@@ -144,6 +199,14 @@ class Runs:
 def open_store(path: str | os.PathLike[str] | None = None) -> Runs:
     """By default NEARFAR_STORE, else ./nearfar-store."""
     return Runs(Store.open(path))
+
+
+def _by_id(blocks: Iterable[dict[str, Any]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    blocks = list(blocks)
+    columns = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+    return pd.DataFrame(columns).set_index("id")
 
 
 def _factors(variant: Mapping[str, Any], swept: Mapping[str, Any]) -> dict[str, Any]:

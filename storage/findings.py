@@ -1,6 +1,6 @@
 """Reading what a run found in its data: suspect items, a map's borders, and the items that are new."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntFlag
 from functools import cached_property
 from typing import TypeVar
@@ -58,6 +58,24 @@ class Suspects:
         across = Flag.COPY_ACROSS_LABELS | Flag.COPY_ACROSS_SPLITS
         return sorted(sets, key=lambda items: (-int(self.flags[items[0]] & across), -len(items)))
 
+    def with_change(self, change: "Change | None") -> "Suspects":
+        flags = self.flags.copy()
+        if change:
+            flags[change.new[change.novel]] |= np.uint8(Flag.NOVEL)
+        return replace(self, flags=flags)
+
+    def counts(self) -> dict[str, int]:
+        """As a run's record gives them."""
+        firsts = self.flags[(self.flags & Flag.COPY > 0) & (self.copy_of < 0)]
+        return {
+            "labels": int(np.count_nonzero(self.flags & Flag.LABEL)),
+            "copies": int(np.count_nonzero(self.flags & Flag.COPY)),
+            "copy_sets": len(firsts),
+            "sets_across_labels": int(np.count_nonzero(firsts & Flag.COPY_ACROSS_LABELS)),
+            "sets_across_splits": int(np.count_nonzero(firsts & Flag.COPY_ACROSS_SPLITS)),
+            "strange": int(np.count_nonzero(self.flags & Flag.STRANGE)),
+        }
+
     def suggested_labels(self, items: slice | np.ndarray) -> np.ndarray:
         """Text, or None."""
         return np.array([*self.label_names.tolist(), None], dtype=object)[self.suggested[items]]
@@ -94,10 +112,7 @@ def suspects_of(store: Store, source: SourceRecord) -> Suspects | None:
     """None if the run did not look for them. The flags include those of the source's change."""
     if source.findings is None:
         return None
-    found = read_record(Suspects, store.get(source.findings))
-    if change := change_of(store, source):
-        found.flags[change.new[change.novel]] |= np.uint8(Flag.NOVEL)
-    return found
+    return read_record(Suspects, store.get(source.findings)).with_change(change_of(store, source))
 
 
 def borders_of(store: Store, result: Result) -> Borders | None:

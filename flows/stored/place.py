@@ -5,22 +5,32 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtrc
 
 from nearfar.dr_tasks.executor import Executor, Threads
+from nearfar.dr_tasks.findings.sample import K
+from nearfar.dr_tasks.findings.strangeness import OUTSIDE, strangeness_of_new
 from nearfar.dr_tasks.methods.fitting import place_items
 from nearfar.dr_tasks.methods.stored_recipe import stored_recipe
+from nearfar.dr_tasks.neighbours.graph import Graph
+from nearfar.dr_tasks.neighbours.search import neighbour_graph
 from nearfar.dr_tasks.spaces.distances import Rows
 from nearfar.flows.stages.embedding import read_fit
+from nearfar.flows.stages.graph import open_graph
 from nearfar.flows.stages.space import make_bank, open_space
 from nearfar.flows.stored.replay import replay
+from nearfar.flows.stored.tables import beside, dimensions
 from nearfar.flows.study.model import Source, validated
 from nearfar.flows.study.space_options import SpaceOptions
+from nearfar.notes import Note
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.bank import Bank
 from nearfar.storage.core.records import RunRecord
-from nearfar.storage.core.runs import embedding_of
+from nearfar.storage.core.runs import all_runs, embedding_of
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
+
+MANY_OUTSIDE = 0.1  # of the placed items
 
 
 @dataclass(frozen=True)
@@ -78,6 +88,13 @@ class Placed:
     ids: np.ndarray
     labels: np.ndarray | None
     warnings: list[str]
+    strangeness: np.ndarray
+    columns: dict[str, np.ndarray]  # the source's own
+
+    def table(self) -> dict[str, np.ndarray]:
+        """With the details."""
+        named = {"id": self.ids} | ({} if self.labels is None else {"label": self.labels})
+        return beside(named | dimensions(self.coordinates), self.columns, {"strangeness": self.strangeness})
 
 
 def place_source(
@@ -98,9 +115,34 @@ def place_source(
             bank = Bank.open(store, new.path)
         else:
             bank, _ = make_bank(new, new, scratch, Threads(), data=data, like=Bank.open(store, origin.bank))
-        return Placed(
-            place_bank(store, origin, bank, Threads(), scratch=scratch), bank.ids, bank.labels, bank.warnings
-        )
+        fitted = StoredSpace.open(store, origin.space)
+        rows = replay(fitted, bank, scratch, Threads())
+        coordinates = _place_rows(store, origin, rows, Threads())
+        graph = _graph_of(store, record, fitted)
+        strangeness, limit = strangeness_of_new(open_space(fitted), graph, rows, Threads())
+        warnings = [*bank.warnings, *_outside_warnings(strangeness > limit, fitted.items)]
+        return Placed(coordinates, bank.ids, bank.labels, warnings, strangeness, bank.columns)
+
+
+def _graph_of(store: Store, record: RunRecord, fitted: StoredSpace) -> Graph:
+    """A map that a study kept was fitted in an earlier run, whose graph may be gone."""
+    runs = [record] if any(source.space == fitted.ref for source in record.sources) else all_runs(store)
+    for source in (source for run in runs for source in run.sources if source.space == fitted.ref):
+        if source.graph and (stored := store.find(source.graph)):
+            return open_graph(stored, K)
+    return neighbour_graph(open_space(fitted), min(K, fitted.items - 1), Threads())
+
+
+def _outside_warnings(outside: np.ndarray, fitted: int) -> list[str]:
+    count, items = int(outside.sum()), len(outside)
+    if count < MANY_OUTSIDE * items or bdtrc(count - 1, items, OUTSIDE + 2 / fitted) > 0.001:
+        return []
+    text = (
+        f"{count} of the {items} items seem to lie outside the data that the map was fitted to: they are "
+        f"stranger than {1 - OUTSIDE:.0%} of it. Their places may mean little. "
+        "--details gives each one's strangeness."
+    )
+    return [Note("placed-outside", text, outside=count, items=items)]
 
 
 def place_bank(
@@ -109,14 +151,13 @@ def place_bank(
     bank: Bank,
     executor: Executor,
     items: np.ndarray | None = None,
-    scratch: Store | None = None,
 ) -> np.ndarray:
     """Coordinates of a bank's items, or of some, after the map's own encoder and preprocessing."""
-    stored, space = store.get(origin.embedding), StoredSpace.open(store, origin.space)
-    rows = replay(space, bank, scratch or store, executor)
-    rows = rows if items is None else Chosen(rows, items)
-    return origin.moved(
-        place_items(
-            stored_recipe(stored.attrs["recipe"]), open_space(space), read_fit(stored), rows, executor
-        )
-    )
+    rows = replay(StoredSpace.open(store, origin.space), bank, store, executor)
+    return _place_rows(store, origin, rows if items is None else Chosen(rows, items), executor)
+
+
+def _place_rows(store: Store, origin: Origin, rows: Rows, executor: Executor) -> np.ndarray:
+    stored, space = store.get(origin.embedding), open_space(StoredSpace.open(store, origin.space))
+    recipe = stored_recipe(stored.attrs["recipe"])
+    return origin.moved(place_items(recipe, space, read_fit(stored), rows, executor))

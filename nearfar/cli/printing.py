@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from nearfar.cli import summary
+from nearfar.cli import summary, suspicions
 from nearfar.scores import AREA, SCORES, TRUTH_SCORES
 
 Document = dict[str, Any]
@@ -37,10 +37,8 @@ def comparison(run: Document) -> None:
     )
     if not brief:
         _each_map(run)
-    for block in summary.blocks(run, every_case=brief):
-        lines(["", block.title], "bold")
-        _table(block.headings, block.rows, numbers_from=1)
-        lines(filter(None, [block.legend]), "dim")
+    tables(summary.blocks(run, every_case=brief))
+    tables(map(suspicions.spaces, run["spaces"][: summary.CASES]))
     unfinished = [
         f"{one['name']} {one['status']}: {one['reason']}" for one in run["results"] if one["status"] != "done"
     ]
@@ -51,10 +49,18 @@ def comparison(run: Document) -> None:
     lines([f"Run: {run['run']}", *([f"Report: {run['report']}"] if run["report"] else [])])
 
 
+def tables(blocks: Iterable[summary.Block]) -> None:
+    for block in blocks:
+        lines(["", block.title], "bold")
+        if block.rows:
+            _table(block.headings, block.rows, block.numbers_from)
+        lines(filter(None, [block.legend]), "dim")
+
+
 def _first(texts: list[str]) -> list[str]:
-    return texts[:REMARKS] + [f"And {len(texts) - REMARKS} more, which --json gives."] * (
-        len(texts) > REMARKS
-    )
+    if len(texts) <= REMARKS:
+        return texts
+    return [*texts[:REMARKS], f"And {len(texts) - REMARKS} more, which --json gives."]
 
 
 def _each_map(run: Document) -> None:
@@ -70,7 +76,10 @@ def _each_map(run: Document) -> None:
         rows = [
             [
                 one["name"] + (f" ({one['form']})" if one["form"] != "exact" else ""),
-                *(_number(one["scores"].get(name)) + "~" * (name in one["intervals"]) for name in shown),
+                *(
+                    _number(one["scores"].get(name)) + ("~" if name in one["intervals"] else "")
+                    for name in shown
+                ),
                 "reused" if one["reused"] else "" if one["seconds"] is None else f"{one['seconds']:.1f} s",
             ]
             for one in done
@@ -78,6 +87,7 @@ def _each_map(run: Document) -> None:
         if rows:
             _table(["Map", *(HEADINGS[name] for name in shown), "Fit"], rows, numbers_from=1)
             lines(_legend(done), "dim")
+        lines(suspicions.of_source(source, done))
 
 
 def _legend(done: list[Document]) -> list[str]:
@@ -142,6 +152,8 @@ def method(found: Document) -> None:
         f"{one['name']} up to {one['up_to']} items" if one["up_to"] else one["name"] for one in found["forms"]
     ]
     lines([f"Forms: {', then '.join(forms)}.", f"Needs: {', '.join(found['needs']) or 'nothing'}."])
+    if found["requires"]:
+        lines([f"Packages: {', '.join(found['requires'])}."])
 
 
 def runs(found: list[Document]) -> None:
@@ -154,14 +166,18 @@ def runs(found: list[Document]) -> None:
 
 def changes(found: Document) -> None:
     lines([f"From {found['runs'][0]} to {found['runs'][1]}"], "bold")
+    _remarks(found)
     for data in found["data"]:
         counts = [
-            f"{data[kind]} {kind} ({', '.join(ids[:3])}{', ...' * (data[kind] > 3)})"
+            f"{data[kind]} {kind} ({', '.join(ids[:3])}{', ...' if data[kind] > 3 else ''})"
             for kind, ids in data["examples"].items()
         ]
         lines([f"Data of {data['source']}: {'; '.join(counts) or 'the same items'}."])
         lines(f"  {text}" for text in _arrows(data["options"]))
-        lines(["  The space changed, and scores are relative to it."] * (not data["same_space"]), "yellow")
+        if drift := data["drift"]:
+            lines([f"  {suspicions.drift(drift)}"], "yellow" if drift["drifted"] else "")
+        if not data["same_space"]:
+            lines(["  The space changed, and scores are relative to it."], "yellow")
     lines([f"Versions: {', '.join(_arrows(found['versions'])) or 'the same'}."])
     lines(f"Maps {kind}: {', '.join(found[kind])}." for kind in ("removed", "added") if found[kind])
     lines(f"{one['name']}: {', '.join(_arrows(one['params']))}." for one in found["results"] if one["params"])
@@ -180,11 +196,16 @@ def changes(found: Document) -> None:
             ["Changes of score. Moved, after Procrustes alignment: 0 is the same picture, 1 unrelated."],
             "dim",
         )
+    lines(suspicions.new_scores(found["results"]))
+    for one in found["results"]:
+        if one["novel_at"]:
+            place = ", ".join(f"{value:.3g}" for value in one["novel_at"])
+            lines([f"On {one['name']}, the items like nothing earlier lie round ({place})."])
 
 
 def usage(found: Document) -> None:
     rows = [
-        [kind, str(one["count"]) * (kind != "work"), _size(one["bytes"])]
+        [kind, "" if kind == "work" else str(one["count"]), _size(one["bytes"])]
         for kind, one in found["kinds"].items()
     ]
     _table(["Kind", "Count", "Size"], [*rows, ["total", "", _size(found["bytes"])]], numbers_from=1)

@@ -14,9 +14,9 @@ from nearfar.errors import BadInput
 def methods(name: str | None, as_json: bool) -> None:
     """List the methods, or describe one with its parameters."""
     from nearfar.cli import printing
-    from nearfar.dr_tasks.methods.registry import describe, find_method, method_names
+    from nearfar.dr_tasks.methods.catalogue import descriptions
 
-    found = [describe(find_method(one)) for one in ([name] if name else method_names())]
+    found = descriptions(name)
     if as_json:
         printing.document(found[0] if name else found)
     else:
@@ -55,35 +55,93 @@ def show(run: str, store: str | None, as_json: bool) -> None:
 @options.store
 @options.as_json
 def diff(before: str, after: str, store: str | None, as_json: bool) -> None:
-    """Show what changed between two runs, and how far each map moved."""
+    """Show what changed between two runs, whether the data drifted, and how far each map moved."""
     from nearfar.cli import printing
     from nearfar.flows.stored.diff import differences
     from nearfar.stored import open_store
 
     stored = open_store(store)
-    found = differences(stored.store, stored.run(before).record, stored.run(after).record)
+    one, other = stored.run(before), stored.run(after)
+    if one.id == other.id and "last" in (before, after):
+        raise BadInput(
+            f"`last` is {one.id}, the newest run with results, so that run would be compared with itself. "
+            "Name another; `nearfar runs` lists them."
+        )
+    found = differences(stored.store, one.record, other.record)
     printing.document(found) if as_json else printing.changes(found)
+
+
+@click.command()
+@click.argument("run", default="last")
+@click.option("--source", metavar="NAME", help="Only this source.")
+@click.option("-o", "--output", type=Path, metavar="FILE", help="Write all items to a .csv or .parquet file.")
+@click.option("--flagged", is_flag=True, help="With -o: write only the flagged items.")
+@options.store
+@options.as_json
+def findings(
+    run: str, source: str | None, output: Path | None, flagged: bool, store: str | None, as_json: bool
+) -> None:
+    """List the suspect items: doubtful labels, near-copies, and items like no others."""
+    from nearfar.cli import printing, suspicions
+    from nearfar.flows.stored import tables
+    from nearfar.flows.stored.export import write_table
+    from nearfar.flows.stored.findings import sources_named
+    from nearfar.stored import open_store
+
+    found = open_store(store).run(run)
+    sources = sources_named(found.record, source)
+    if output:
+        printing.written(
+            output, write_table(output, tables.findings_blocks(found.store, sources, flagged)), [], as_json
+        )
+        return
+    listed = {"run": found.id, "sources": [tables.Items(found.store, one).listing() for one in sources]}
+    printing.document(listed) if as_json else printing.tables(suspicions.listing(listed))
 
 
 @click.command()
 @click.argument("run")
 @click.option("-m", "--method", "name", metavar="NAME", help="The map, if the run has several.")
+@click.option("--all", "every", is_flag=True, help="Write all the maps, with a column `map`. So does -m all.")
+@click.option(
+    "--details", is_flag=True, help="Add the source's own columns, each item's quality and the findings."
+)
 @click.option(
     "--data", is_flag=True, help="Write the rows that the maps were made from, after preprocessing."
 )
+@click.option("--vectors", is_flag=True, help="With --data: write the rows as one column, `vector`.")
 @click.option(
     "-o", "--output", required=True, type=Path, metavar="FILE", help="A .npy, .csv or .parquet file."
 )
 @options.store
 @options.as_json
-def export(run: str, name: str | None, data: bool, output: Path, store: str | None, as_json: bool) -> None:
+def export(
+    run: str,
+    name: str | None,
+    every: bool,
+    details: bool,
+    data: bool,
+    vectors: bool,
+    output: Path,
+    store: str | None,
+    as_json: bool,
+) -> None:
     """Write a map to a file. Tables carry ids and labels."""
     from nearfar.cli import printing
-    from nearfar.flows.stored.export import export_data, export_map
+    from nearfar.flows.stored.export import export_data, export_map, export_maps
     from nearfar.stored import open_store
 
+    if every and (name or data):
+        raise BadInput("--all writes every map, so it cannot go with -m or --data.")
+    if vectors and not data:
+        raise BadInput("--vectors goes with --data.")
     found = open_store(store).run(run)
-    items = (export_data if data else export_map)(found.store, found.record, name, output)
+    if data:
+        items = export_data(found.store, found.record, name, output, details, vectors)
+    elif every or (name == "all" and all(result.name != name for result in found.record.results)):
+        items = export_maps(found.store, found.record, output, details)
+    else:
+        items = export_map(found.store, found.record, name, output, details)
     printing.written(output, items, [], as_json)
 
 
@@ -143,4 +201,4 @@ def report(
     printing.document(found) if as_json else printing.facts(found)
 
 
-COMMANDS = (methods, runs, show, diff, export, report)
+COMMANDS = (methods, runs, show, diff, findings, export, report)

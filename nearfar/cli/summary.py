@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from nearfar.report.findings.sentences import counted
 from nearfar.scores import AREA, SCORES, STUDY_SCORES
 
 Document = dict[str, Any]
@@ -20,6 +21,7 @@ class Block:
     headings: list[str]
     rows: list[list[str]]
     legend: str = ""
+    numbers_from: int | None = 1  # the first column that is aligned to the right
 
 
 def blocks(run: Document, every_case: bool) -> Iterator[Block]:
@@ -35,12 +37,15 @@ def blocks(run: Document, every_case: bool) -> Iterator[Block]:
             "cannot separate. Stable: the share of 10 neighbours that two seeds' maps have in common."
         )
     for at, block in enumerate(found, 1):
-        more = [[f"and {len(block.rows) - ROWS} more"]] * (len(block.rows) > ROWS)
-        yield Block(block.title, block.headings, block.rows[:ROWS] + more, legend * (at == len(found)))
+        yield Block(block.title, block.headings, first_rows(block.rows), legend if at == len(found) else "")
     if ranking := run["rankings"].get("rnx_auc"):
         yield _ranking(ranking)
     if run["tuned"]:
         yield _tuned(run["tuned"])
+
+
+def first_rows(rows: list[list[str]]) -> list[list[str]]:
+    return rows if len(rows) <= ROWS else [*rows[:ROWS], [f"and {len(rows) - ROWS} more"]]
 
 
 def _repeated(groups: list[Document]) -> bool:
@@ -83,7 +88,8 @@ def _dataset(name: str, groups: list[Document]) -> Block:
         ]
         for method, own in sorted(methods.items(), key=lambda item: -(mean(item[1], "rnx_auc") or 0))
     ]
-    title = f"{name}: {len(cases)} variant{'s' * (len(cases) > 1)}, {sum(one['maps'] for one in groups)} maps"
+    variants, maps = counted(len(cases), "variant"), sum(one["maps"] for one in groups)
+    title = f"{name}: {variants}, {maps} maps"
     return Block(title, ["Method", *map(HEADINGS.__getitem__, shown), "Best"], rows)
 
 
@@ -106,7 +112,11 @@ def _tuned(tunings: list[Document]) -> Block:
     for one in tunings[:ROWS]:
         best = {} if one["best"] is None else one["trials"][one["best"]]
         settings = ", ".join(f"{key}={value}" for key, value in best.get("params", {}).items())
-        name = f"{one['source']}/" * (tunings[0]["source"] != tunings[-1]["source"]) + one["group"]
+        name = (
+            one["group"]
+            if tunings[0]["source"] == tunings[-1]["source"]
+            else f"{one['source']}/{one['group']}"
+        )
         rows.append([name, settings or "no trial succeeded", f"{best['value']:z.3f}" if best else ""])
     return Block(
         f"Tuned for {tunings[0]['score']}, in {len(tunings[0]['trials'])} trials each",
