@@ -1,5 +1,6 @@
 """Maps, rows and tables as files for other programs. All are written a block at a time."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -72,7 +73,10 @@ def export_rows(path: Path, rows: Any, ids: Any, labels: Any, names: Sequence[st
 
 
 def export_table(path: Path, blocks: Iterable[Mapping[str, Any]]) -> None:
-    """Each block holds the same columns. There must be one, if only of empty arrays, for their names."""
+    """Each block holds the same columns. There must be one, if only of empty arrays, for their names.
+
+    A column with two axes holds a vector in each cell.
+    """
     check_target(path, TABLES)
     rest = iter(blocks)
     first = next(rest)
@@ -93,6 +97,10 @@ def _write_csv(path: Path, names: list[str], blocks: Iterator[list[np.ndarray]])
 
 
 def _cells(column: np.ndarray) -> Iterator[str]:
+    if column.ndim == 2:
+        return (f'"{vector}"' for vector in column.tolist())
+    if column.dtype.kind == "f" and np.isnan(column).any():
+        return ("" if math.isnan(value) else str(value) for value in column.tolist())
     if column.dtype.kind == "M":
         column = np.where(np.isnat(column), "", column.astype(str))
     return map(str if column.dtype.kind in "biuf" else _cell, column.tolist())
@@ -103,6 +111,8 @@ def _write_parquet(path: Path, names: list[str], blocks: Iterator[list[np.ndarra
     import pyarrow.parquet as pq
 
     def typed(column: np.ndarray) -> Any:
+        if column.ndim == 2:
+            return pa.FixedSizeListArray.from_arrays(column.ravel(), column.shape[1])
         # Stated, since a block in which every text is missing would get a type of its own.
         return pa.array(column.tolist(), pa.string()) if column.dtype.kind in "OUT" else column
 

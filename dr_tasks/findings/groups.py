@@ -64,7 +64,7 @@ def _groups(points: np.ndarray, scale: Scale) -> tuple[np.ndarray, float]:
     tree, spacings = _spanning_tree(points, scale.core)
     # A set has its points until it is known to hold several groups; from then on, None.
     members: list[list[int] | None] = [[point] for point in range(count)]
-    logs, parent, groups = np.log(spacings).tolist(), list(range(count)), []
+    logs, parent, groups = np.log(spacings).tolist(), list(range(count)), list[list[int]]()
 
     def root(point: int) -> int:
         while parent[point] != point:

@@ -27,7 +27,7 @@ class Compared:
 
 
 def compare_spaces(views: Sequence[View], codes: np.ndarray | None, executor: Executor) -> Compared:
-    """Over the items that all spaces hold. `codes` number the labels of the bank's items.
+    """Over the items that all spaces hold. `codes` number the labels of the bank's items, or are -1.
 
     The intervals treat the items as a sample of those that the source could give.
     """
@@ -37,9 +37,9 @@ def compare_spaces(views: Sequence[View], codes: np.ndarray | None, executor: Ex
     blocks = [shared[block] for block in row_blocks(len(shared), 2**13)]
     common, rights = zip(*executor.map(_compare, blocks, views, codes), strict=True)
     agreement = np.sum(common, axis=0) / len(shared)
-    if codes is None:
+    if codes is None or (codes[shared] >= 0).sum() < 2:
         return Compared(len(shared), agreement, None, None, None)
-    right = np.concatenate(rights, axis=1).astype(np.int8)
+    right = np.concatenate(rights, axis=1)[:, codes[shared] >= 0].astype(np.int8)
     accuracy = right.mean(axis=1)
     gaps = right[accuracy.argmax()] - right
     return Compared(
@@ -64,6 +64,6 @@ def _compare(
 
 
 def _winner(votes: np.ndarray) -> np.ndarray:
-    """A tie goes to the nearer neighbour, as in the maps' label accuracy."""
-    support = (votes[:, :, None] == votes[:, None, :]).sum(axis=2)
+    """A tie goes to the nearer neighbour, as in the maps' label accuracy. Unlabelled ones abstain."""
+    support = (votes[:, :, None] == votes[:, None, :]).sum(axis=2) * (votes >= 0)
     return votes[np.arange(len(votes)), support.argmax(axis=1)]

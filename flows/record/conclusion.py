@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
+from nearfar.flows.record import changes, spaces
 from nearfar.flows.references import MapReference, Reference
 from nearfar.flows.stages.embedding import FIT
 from nearfar.flows.stages.stage import MAP
 from nearfar.flows.study.model import numbered
 from nearfar.flows.sweeps import statistics
-from nearfar.notes import Note, as_note
+from nearfar.notes import Note, as_note, notes_json
 from nearfar.storage.core.records import RunRecord, SourceRecord, StageRecord
 from nearfar.storage.core.store import Store
 
@@ -46,12 +47,15 @@ def concluded(store: Store, run: RunRecord, references: Sequence[Reference]) -> 
     seeded = {result.name for result, one in zip(record.results, maps, strict=True) if one.seeded}
     record.groups = statistics.groups(store, record, seeded)
     record.rankings = statistics.rankings(record.groups)
+    _enter_findings(store, record)
     several = len(record.sources) > 1
     for kind in ("warnings", "notes"):
         lines = getattr(record, kind)
         lines += _once((one.name if several else "", n) for one in record.sources for n in getattr(one, kind))
         lines += _once((one.name, note) for one in record.results for note in getattr(one, kind))
-    faults = list(_faults(record, maps))
+    broken = [*_broken_floors(record, maps), *changes.broken_ceilings(record)]
+    record.broken = notes_json(broken)
+    faults = [*_failures(record), *broken]
     if len(faults) > FAULTS:
         faults[FAULTS:] = [f"And {len(faults) - FAULTS} more."]
     now = datetime.now(UTC)
@@ -59,6 +63,16 @@ def concluded(store: Store, run: RunRecord, references: Sequence[Reference]) -> 
     record.finished = now.isoformat()
     record.seconds = (now - datetime.fromisoformat(record.started)).total_seconds()
     return record
+
+
+def _enter_findings(store: Store, record: RunRecord) -> None:
+    """Those that span sources or runs. A failure here must not cost the run its record."""
+    try:
+        changes.follow(store, record)
+        record.spaces = spaces.rank_spaces(store, record)
+    except Exception as error:
+        text = f"The spaces and the study's runs could not be compared. {type(error).__name__}: {error}"
+        record.warnings.append(Note("stage-failed", text, stage="comparison"))
 
 
 def distinct_names(maps: Sequence[MapReference]) -> list[str]:
@@ -101,15 +115,22 @@ def _stages(references: list[Reference], source: str, prefix: str, built: set[st
         )
 
 
-def _faults(record: RunRecord, maps: Sequence[MapReference]) -> Iterator[str]:
-    for result, one in zip(record.results, maps, strict=True):
+def _failures(record: RunRecord) -> Iterator[str]:
+    for result in record.results:
         if result.status in ("failed", "refused"):
             yield f"{result.name} {'failed' if result.status == 'failed' else 'was refused'}."
+
+
+def _broken_floors(record: RunRecord, maps: Sequence[MapReference]) -> Iterator[Note]:
+    for result, one in zip(record.results, maps, strict=True):
         for score, floor in one.floors.items() if result.status == "done" else ():
-            if (value := result.scores.get(score)) is None:
-                yield f"{result.name} has no {score}, which has a floor."
+            value = result.scores.get(score)
+            fields = {"about": result.name, "measure": score, "value": value, "bound": floor}
+            if value is None:
+                yield Note("floor", f"{result.name} has no {score}, which has a floor.", **fields)
             elif value < floor:
-                yield f"{result.name}: {score} is {value:.4f}, below its floor of {floor:g}."
+                text = f"{result.name}: {score} is {value:.4f}, below its floor of {floor:g}."
+                yield Note("floor", text, **fields)
 
 
 def _once(notes: Iterable[tuple[str, str]]) -> Iterator[Note]:

@@ -1,18 +1,17 @@
 """Prefect events for what an automation may act on: drift, and a floor or ceiling that was broken."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from prefect.events import emit_event
 
-from nearfar.notes import Note
+from nearfar.notes import as_note
 from nearfar.storage.core.records import RunRecord
 
 DRIFT, BOUND = "nearfar.drift.detected", "nearfar.bound.broken"
 MOST = 100  # of each kind, from one run
 
 
-def announce(record: RunRecord, broken: Sequence[Note], report: str | None) -> None:
+def announce(record: RunRecord, report: str | None) -> None:
     def emit(event: str, payload: dict[str, Any]) -> None:
         study = record.name or "unnamed"
         resource = {"prefect.resource.id": f"nearfar.study.{study}", "prefect.resource.name": study}
@@ -20,5 +19,5 @@ def announce(record: RunRecord, broken: Sequence[Note], report: str | None) -> N
 
     for source in [one for one in record.sources if one.drift and one.drift["drifted"]][:MOST]:
         emit(DRIFT, {"source": source.name, **(source.drift or {})})
-    for note in broken[:MOST]:
+    for note in map(as_note, record.broken[:MOST]):
         emit(BOUND, {"kind": note.code, "text": str(note), **note.fields})

@@ -13,6 +13,7 @@ from prefect import runtime
 from nearfar import __version__
 from nearfar.errors import StoreError
 from nearfar.flows.record.conclusion import by_source, concluded, gathered
+from nearfar.flows.record.events import announce
 from nearfar.flows.record.publishing import publish
 from nearfar.flows.references import MapReference, Reference
 from nearfar.flows.study.model import Choice, Study, anchored, numbered
@@ -70,12 +71,13 @@ def running(store: Store, record: RunRecord, finished: Sequence[Reference] = ())
 
 def finish(store: Store, run: RunRecord, references: Sequence[Reference]) -> RunRecord:
     """Conclude and save the run, with its report if it has maps."""
-    record = concluded(store, run, references)
+    record, report = concluded(store, run, references), None
     if any(isinstance(one, MapReference) for one in references):
         # Saved before the report is drawn, so that a crash there loses no result.
         save_run(store, record.model_copy(update={"status": "running"}))
-        publish(record, _report(store, record))
+        publish(record, report := _report(store, record))
     save_run(store, record)
+    announce(record, report)  # once the record is whole, since an automation may read it
     return record
 
 

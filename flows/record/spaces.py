@@ -26,11 +26,11 @@ def rank_spaces(store: Store, record: RunRecord) -> list[SpaceRanking]:
         if source.graph:
             alike[json.dumps([reading, source.replicate], sort_keys=True)].append(source)
     same = defaultdict(list)
-    for reading, sources in alike.items():
+    for read_as, sources in alike.items():
         for source in sources if len(sources) > 1 else ():
             files = store.get(source.bank).listing
             names = tuple(sum for path, sum in sorted(files.items()) if path.startswith(("ids/", "labels/")))
-            same[reading, names].append(source)
+            same[read_as, names].append(source)
     return [_ranked(store, own) for own in same.values() if len({source.space for source in own}) > 1]
 
 
@@ -39,8 +39,10 @@ def _ranked(store: Store, sources: list[SourceRecord]) -> SpaceRanking:
         View(open_graph(store.get(str(one.graph)), VOTERS), StoredSpace.open(store, one.space).kept)
         for one in sources
     ]
-    labelled = Bank.open(store, sources[0].bank).label_codes()
-    found = compare_spaces(views, labelled[1] if labelled else None, Threads())
+    labelled, codes = Bank.open(store, sources[0].bank).label_codes(), None
+    if labelled and (labelled[0] != "").sum() > 1:
+        codes = np.where((labelled[0] == "")[labelled[1]], -1, labelled[1])
+    found = compare_spaces(views, codes, Threads())
     order = np.argsort(np.negative(found.accuracy or [0] * len(sources)), kind="stable")
     scores = {"accuracy": found.accuracy, "intervals": found.intervals, "behind": found.behind}
     return SpaceRanking(

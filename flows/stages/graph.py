@@ -30,6 +30,11 @@ def build_graph(draft: Draft, space: Space, executor: DaskExecutor, k: int, sear
     return {"k": k, "exact": graph.recall is None, "recall": recall[k], "recall_by_k": recall}
 
 
+def open_graph(stored: Artifact, k: int) -> Graph:
+    """The first k neighbours, which stay in the store."""
+    return Graph(stored.array("indices"), stored.array("distances")).cut(k)
+
+
 def read_graph(stored: Artifact, k: int) -> Graph:
     """The first k neighbours, without ever holding the wider graph."""
     parts = []

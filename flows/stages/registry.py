@@ -1,6 +1,17 @@
 """The stages, in the order in which they run. The flow, the dry run, batches and the tasks walk this list."""
 
-from nearfar.flows.stages import assessment, distances, embedding, given, graph, profile, update
+from nearfar.flows.stages import (
+    assessment,
+    borders,
+    change,
+    distances,
+    embedding,
+    given,
+    graph,
+    profile,
+    suspects,
+    update,
+)
 
 STAGES = (
     distances.STAGE,
@@ -11,4 +22,7 @@ STAGES = (
     update.EXTENDED,
     profile.STAGE,
     assessment.STAGE,
+    suspects.STAGE,
+    borders.STAGE,
+    change.STAGE,
 )

@@ -251,12 +251,15 @@ class Study(Cluster):
     # What a named study does with its previous maps when the source has changed.
     update: Literal["refit", "place"] = "refit"
     floors: Floors = {}
+    ceilings: dict[Literal["novel", "movement"], Annotated[float, Field(ge=0, le=1)]] = {}
     retention: Retention | None = None
 
     @model_validator(mode="after")
     def _named_where_it_has_a_past(self) -> "Study":
         if not self.name and (self.retention or self.update == "place"):
             raise ValueError("`retention` and `update` concern a study's earlier runs, so it needs a `name`")
+        if self.ceilings and not self.name:
+            raise ValueError("`ceilings` bound the change since a study's previous run, so it needs a `name`")
         if self.scheduler and (self.workers or self.cores or self.memory):
             raise ValueError(
                 "workers, cores and memory size a local cluster, so they cannot go with a scheduler"

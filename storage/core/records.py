@@ -178,6 +178,7 @@ class RunRecord(Remarked):
     rankings: dict[str, Ranking] = {}  # by score
     tuned: list[Tuned] = []
     spaces: list[SpaceRanking] = []
+    broken: list[dict[str, Any]] = []  # the floors and ceilings that were broken, as notes
 
     def summary(self) -> dict[str, Any]:
         return self.model_dump(include={"run", "name", "started", "status", "seconds"}) | {

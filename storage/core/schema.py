@@ -193,6 +193,45 @@ KINDS = {
             "chance": Attribute("The R_NX area of a map with all items on one spot"),
         },
     ),
+    "findings": Kind(
+        "A space's suspect items",
+        {
+            "label_doubt": Array(("item",), FLOAT, "From 0 to 1; NaN where the label was not judged"),
+            "suggested": Array(
+                ("item",), INTEGER, "A doubtful item's likelier label in `label_names`, or -1"
+            ),
+            "label_names": Array(("label",), TEXT, "The classes that were judged"),
+            "copy_of": Array(("item",), INTEGER, "The first item of its set of near-copies, or -1"),
+            "strangeness": Array(("item",), FLOAT, "1 for a typical item"),
+            "flags": Array(
+                ("item",), INTEGER, "1 label, 2 copy, 4 across labels, 8 across splits, 16 strange"
+            ),
+        },
+        {"counts": Attribute("Of the flagged items and sets"), "notes": REMARKS["notes"]},
+    ),
+    "borders": Kind(
+        "The groups on a map, and what the data says of the gaps between them",
+        {
+            "group": Array(("item",), INTEGER, "Each item's group on the map"),
+            "region": Array(("group",), INTEGER, "Shared by groups that the data does not keep apart"),
+            "pairs": Array(("border", "side"), INTEGER, "Two groups that face each other"),
+            "z": Array(("border",), FLOAT, "The evidence for a gap in the data"),
+            "real": Array(("border",), NUMBER, "Whether that is enough"),
+            "ends": Array(("border", "side"), INTEGER, "The item of each group that is nearest to the other"),
+            "overlaps": Array(("overlap", "side"), INTEGER, "An item of each of two groups that are mixed"),
+            "overlap_sizes": Array(("overlap", "side"), INTEGER, "The items in those groups"),
+            "overlap_shares": Array(("overlap",), FLOAT, "The share of the first that lies among the second"),
+        },
+        {"counts": Attribute("Of the visible and supported groups, the overlaps, and the items if sampled")},
+    ),
+    "changes": Kind(
+        "What a source gained since its study's previous run",
+        {
+            "new": Array(("new",), INTEGER, "The new items"),
+            "novel": Array(("new",), NUMBER, "Whether each is like nothing earlier"),
+        },
+        {"added": Attribute("Their number"), "drift": Attribute("The test's result, or null")},
+    ),
     "catalogues": Kind(
         "What all maps of an [atlas](atlas.md#the-tiles) share: ids, names and columns",
         PACKS,
