@@ -13,9 +13,9 @@ from nearfar.report.atlas.catalogue import build_catalogue
 from nearfar.report.atlas.site import Site
 from nearfar.report.atlas.tiles import Tiling, build_tiles
 from nearfar.report.drawing.picture import reference
+from nearfar.report.findings.section import Findings
 from nearfar.report.html import room
 from nearfar.report.html.columns import Table
-from nearfar.report.html.extras import Extras
 from nearfar.report.text.scores import finished, short_name
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.bank import Bank
@@ -49,7 +49,7 @@ def chosen_maps(
 def obtain_site(
     store: Store, record: RunRecord, source: SourceRecord, maps: list[Result], builder: Builder
 ) -> Site:
-    extras = Extras()
+    extras = Findings(store, source, finished(record, source)).extras()
     table = Table(Bank.open(store, source.bank), StoredSpace.open(store, source.space), extras.colourings)
 
     def obtain(label: str, ref: str, build: Callable[..., Mapping[str, Any]], what: Any) -> Artifact:

@@ -155,22 +155,34 @@ def distances(source: str, as_json: bool, **rest: Any) -> None:
 @click.option(
     "-o", "--output", required=True, type=Path, metavar="FILE", help="A .npy, .csv or .parquet file."
 )
+@click.option("--details", is_flag=True, help="Add the source's own columns, and each item's strangeness.")
 @options.reading
 @options.store
 @options.as_json
 def place(
-    run: str, source: str, name: str | None, output: Path, store: str | None, as_json: bool, **rest: Any
+    run: str,
+    source: str,
+    name: str | None,
+    output: Path,
+    details: bool,
+    store: str | None,
+    as_json: bool,
+    **rest: Any,
 ) -> None:
     """Put the new items of SOURCE on a stored map, which does not move."""
     from nearfar.cli import printing
+    from nearfar.flows.stored.export import check_table, write_table
     from nearfar.flows.stored.place import place_source
     from nearfar.storage.exports import check_target, export_rows
     from nearfar.stored import open_store
 
-    check_target(output)
+    check_table(output) if details else check_target(output)
     found = open_store(store).run(run)
     placed = place_source(found.store, found.record, name, {"path": source, **given(rest)})
-    export_rows(output, placed.coordinates, placed.ids, placed.labels)
+    if details:
+        write_table(output, iter([placed.table()]))
+    else:
+        export_rows(output, placed.coordinates, placed.ids, placed.labels)
     printing.written(output, len(placed.ids), placed.warnings, as_json)
 
 

@@ -123,7 +123,11 @@ class Findings:
             of_maps={str(one.embedding): _groups(found) for one, found in self.borders},
             marks=[mark for one, found in self.borders for mark in _marks(one, found)] + self._novel_marks(),
             pinned=[entry.row for entry in entries],
-            key=[self.source.findings, self.source.change],
+            key=[
+                self.source.findings,
+                self.source.change,
+                sorted(str(one.borders) for one, _ in self.borders),
+            ],
         )
 
     def _colourings(self) -> list[Colouring]:

@@ -12,6 +12,8 @@ from nearfar.storage.core.records import Group, Ranking, RunRecord, Tuned
 from nearfar.storage.core.store import Store
 
 PANELS, ROWS, TUNINGS = 36, 1500, 24  # that the page has room for
+# Scores are relative to a space, so a chart of them across these would mean nothing.
+OF_THE_SPACE = ("encoder", "metric", "preprocess")
 LOG_FROM = 8  # the ratio of the largest swept value to the smallest
 
 
@@ -129,6 +131,8 @@ def sweeps(groups: list[Group]) -> list[dict[str, Any]]:
     of_sources = {key for group in groups for key in group.variant}
     for group in groups:
         for key, value in group.variant.items():
+            if key in OF_THE_SPACE:
+                continue
             title = _without(group.dataset, group.variant, key)
             found[key][title][group.name].append((value, group))
         for key, value in group.swept.items():

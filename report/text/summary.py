@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nearfar.errors import unknown
+from nearfar.report.findings.verdict import finding_cards
 from nearfar.report.text import scores
 from nearfar.report.text.verdict import Finding, cautions, chance_of, label_chance_of, verdict
 from nearfar.scores import SCORES, STUDY_SCORES, Score
@@ -49,7 +50,10 @@ def summarise(store: Store, record: RunRecord, source: SourceRecord) -> Summary:
         maps=maps,
         scores=present,
         leaders={score.key: scores.leaders(maps, score) for score in present},
-        findings=verdict(maps, chance_of(store, maps), label_chance_of(store, source)),
+        findings=[
+            *verdict(maps, chance_of(store, maps), label_chance_of(store, source)),
+            *finding_cards(source, maps),
+        ],
         warnings=warnings,
         profile=profile,
     )

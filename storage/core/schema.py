@@ -121,6 +121,8 @@ KINDS = {
             "exact": Attribute("Whether the search was exhaustive"),
             "recall": Attribute("The share of true neighbours that were found, measured on a sample"),
             "recall_by_k": Attribute("The same, for fewer neighbours"),
+            "search": Attribute("`exact`, `cells` or `pynndescent`", optional=True),
+            "warnings": Attribute("That the target of recall was missed", optional=True),
         },
     ),
     "distances": Kind(
@@ -177,6 +179,12 @@ KINDS = {
             "item_auc": Array(("query",), FLOAT, "Each one's own R_NX area"),
             "neighbours": Array(("query", "neighbour"), INTEGER, "The nearest 15 in the map"),
             "data_neighbours": Array(("query", "neighbour"), INTEGER, "The nearest 15 in the data"),
+            "neighbour_distances": Array(
+                ("query", "neighbour"), FLOAT, "In the data, to `neighbours`", optional=True
+            ),
+            "data_neighbour_distances": Array(
+                ("query", "neighbour"), FLOAT, "In the data, to `data_neighbours`", optional=True
+            ),
             "coranking": Array(("data_rank", "map_rank"), NUMBER, "Pairs, counted by bins of ranks"),
             "coranking_edges": Array(("rank_edge",), NUMBER, "Bin b starts at edge b and ends before b + 1"),
             "shepard": Array(("data_bin", "map_bin"), NUMBER, "Pairs, counted by bins of distances"),
