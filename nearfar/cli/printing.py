@@ -112,12 +112,32 @@ def plan(found: Document) -> None:
         lines(["", f"{source['name']}: {source['items']} items{features}"], "bold")
         tasks = source["tasks"]
         rows = [
-            [one["task"], one["action"], one["detail"], _size(one["memory"]), _size(one["disk"])]
+            [
+                one["task"],
+                one["action"],
+                one["detail"],
+                _size(one["memory"]),
+                _size(one["disk"]),
+                _about(one["seconds"]),
+            ]
             for one in tasks
         ]
-        _table(["Task", "Action", "How", "Memory", "Disk"], rows, numbers_from=3)
+        _table(["Task", "Action", "How", "Memory", "Disk", "Core time"], rows, numbers_from=3)
         lines([f"New on disk: {_size(sum(one['disk'] or 0 for one in tasks)) or 'nothing'}, and the report."])
         _remarks(source)
+    if total := _about(found["estimated_seconds"]):
+        text = "A rough estimate from sizes alone, without start-up, compilation, an encoder and the report."
+        lines(["", f"Estimated time on these workers: {total}. {text}"])
+
+
+def _about(seconds: float | None) -> str:
+    """One significant digit, which is all that an estimate has."""
+    from nearfar.flows.runtime.progress import duration
+
+    if not seconds:
+        return ""
+    unit = 3600 if seconds >= 3600 else 60 if seconds >= 60 else 1
+    return "<1 s" if seconds < 1 else f"~{duration(float(f'{seconds / unit:.1g}') * unit)}"
 
 
 def facts(found: Document) -> None:

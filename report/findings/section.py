@@ -66,6 +66,10 @@ class Findings:
         shown = (one for one in self.maps if one.groups.get("visible", 0) > 1 or one.groups.get("overlaps"))
         return [(one, found) for one in shown if (found := borders_of(self.store, one))]
 
+    @property
+    def anything(self) -> bool:
+        return bool(self.suspects or self.change or self.borders)
+
     @cached_property
     def labels(self) -> list[Entry]:
         if not (found := self.suspects):
