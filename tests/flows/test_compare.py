@@ -159,6 +159,7 @@ def test_gc_removes_only_what_no_kept_run_needs(compare):
         old.id,
         old.results[1]["embedding"],
         old.results[1]["assessment"],
+        old.results[1]["borders"],
     }
     assert upkeep.collect(new.store, distances=True).artifacts == [new.record.sources[0].distances]
     assert upkeep.verify(new.store)[1] == []
