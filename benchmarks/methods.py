@@ -46,9 +46,7 @@ def measure() -> Iterator[Row]:
     yield _som(x)
     yield _nmds()
     for method in ("isomap", "lle", "eigenmaps"):
-        yield faster(
-            f"`{method}`, MNIST 6000", "scikit-learn", ours(x, method, 3), peers.scikit_learn(method), 2
-        )
+        yield _spectral(method, x, ours(x, method, 3), peers.scikit_learn(method))
     yield _kpca(x)
     yield from _rankfit(x)
 
@@ -82,7 +80,13 @@ def _kpca(x: np.ndarray) -> Row:
 
     width = float(np.median(pdist(x[:500])))
     theirs = timed(KernelPCA(2, kernel="rbf", gamma=0.5 / width**2, n_jobs=-1).fit_transform, x.astype(float))
-    return faster("`kpca`, MNIST 6000", "scikit-learn", ours(x, "kpca", 3, width=width), theirs, 2)
+    return _spectral("kpca", x, ours(x, "kpca", 3, width=width), theirs)
+
+
+def _spectral(method: str, x: np.ndarray, mine: Timed, theirs: Timed) -> Row:
+    a, b = score(x, mine.result.coordinates), score(x, theirs.result)
+    work, areas = f"`{method}`, MNIST 6000", f"R_NX area {a:.4f}, {b:.4f}"
+    return faster(work, "scikit-learn", mine, theirs, 2, areas, a >= b - 0.003)
 
 
 def _rankfit(x: np.ndarray) -> Iterator[Row]:

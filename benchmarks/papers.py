@@ -1,4 +1,4 @@
-"""The figures and pictures of docs/papers.md, and the gallery of docs/methods.md.
+"""The figures and pictures of docs/papers.md.
 
     nearfar run de-vel; nearfar run dimension; nearfar run lee-verleysen
     python benchmarks/papers.py [STORE]
@@ -21,7 +21,6 @@ from nearfar.stored import Run, Runs
 
 BANKS = ("swiss-roll", "sphere", "coil-20", "mnist")
 KINDS = ("cora_edgelist.txt", "pcmac.mtx")
-COLOURED_BY = {"swiss-roll": "position", "sphere": "longitude"}
 TITLES = {
     "rnx_auc": "R_NX area",
     "spearman": "Spearman",
@@ -137,15 +136,6 @@ def banks(run: Run) -> None:
     for ax, name in zip(axes.flat, names, strict=True):
         figures.plot_thumbnails(run, name, ax, across=26).get_legend().remove()
     save(figure, "papers-thumbnails")
-
-    for bank in BANKS:
-        own = scores[scores.dataset == bank].sort_values("rnx_auc", ascending=False)
-        figure, axes = canvas(5, 5, (2.4, 2.4))
-        for ax, (name, row) in zip(axes.flat, own.iterrows(), strict=True):
-            figures.plot_map(run, name, ax, colour=COLOURED_BY.get(bank), align=True, legend=False)
-            ax.set_title(f"{row.method} {row.rnx_auc:z.3f}", size=10)
-            ax.set_xlabel("")
-        save(figure, f"gallery-{bank}")
 
 
 def concentration(run: Run) -> None:

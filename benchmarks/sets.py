@@ -37,11 +37,12 @@ class Data:
     x: Any
     labels: np.ndarray | None = None
     metric: str = "euclidean"
+    position: np.ndarray | None = None  # along a manifold, for colour
 
 
 def generated(source: str, items: int = ITEMS) -> Data:
     made = generate(f"{source},n={items}")
-    return Data("manifold", made.rows, made.labels)
+    return Data("manifold", made.rows, made.labels, position=next(iter(made.columns.values()), None))
 
 
 def thyroid() -> Data:

@@ -38,6 +38,11 @@ BUILT_IN = {
     "ms-jse": "sne.multiscale:MS_JSE",
     "rankfit": "rankfit.rankfit:RANKFIT",
     "umap": "umap.umap:UMAP",
+    "densmap": "packaged.densmap:DENSMAP",
+    "pacmap": "packaged.pacmap:PACMAP",
+    "localmap": "packaged.pacmap:LOCALMAP",
+    "trimap": "packaged.trimap:TRIMAP",
+    "phate": "packaged.phate:PHATE",
     "random": "random:RANDOM",
 }
 

@@ -1,6 +1,5 @@
 """pynndescent as the engine of a region, for sparse rows and for metrics that are no matrix product."""
 
-import threading
 import warnings
 from contextlib import nullcontext
 from typing import Any
@@ -11,9 +10,8 @@ from scipy import sparse
 
 from nearfar.dr_tasks.executor import row_blocks
 from nearfar.dr_tasks.neighbours.sketch import FARTHEST, Sketch
+from nearfar.dr_tasks.numerics.numba_threads import NUMBA_THREADS
 from nearfar.dr_tasks.spaces.distances import dense, distances
-
-_one_at_a_time = threading.Lock()
 
 
 def descend(rows: Any, count: int, sketch: Sketch, width: int) -> tuple[np.ndarray, np.ndarray]:
@@ -36,7 +34,7 @@ def _near_rows(rows: Any, sketch: Sketch, width: int) -> np.ndarray:
     points, metric = _points(rows, sketch)
     numba.get_num_threads()  # settles the threading layer; one of them aborts on concurrent calls
     with (
-        _one_at_a_time if numba.threading_layer() == "workqueue" else nullcontext(),
+        NUMBA_THREADS if numba.threading_layer() == "workqueue" else nullcontext(),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Failed to correctly find")  # such gaps are repaired

@@ -132,12 +132,12 @@ def _combined(block: slice, space: Space, mean: np.ndarray, weights: np.ndarray)
 
 
 def in_memory(
-    space: Space, mean: np.ndarray, executor: Executor
+    space: Space, mean: np.ndarray, executor: Executor, rotate: bool = True
 ) -> tuple[Space, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
     """For a fit that stays within the span of the centred vectors: a space to fit in, its mean, and the
     way back from its centred points to the original's. Few items of many features are rotated into
     their span, which changes nothing but the cost of a step."""
-    if space.items > SPANNED_UP_TO or len(mean) <= 2 * space.items:
+    if not rotate or space.items > SPANNED_UP_TO or len(mean) <= 2 * space.items:
         return replace(space, rows=space.rows[:]), mean, lambda points: points
     span = eigen.significant(eigen.leading_of(gram_matrix(space, mean, executor), space.items), space.items)
     roots = np.sqrt(span.values)

@@ -1,8 +1,11 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+from short_fits import is_installed
 
 from nearfar.dr_tasks.quality.assessment import Sampling
+from nearfar.dr_tasks.reducers.packaged import phate
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.flows.planning.capacity import Capacity
 from nearfar.flows.planning.plan import plan_maps
@@ -27,7 +30,14 @@ def test_what_cannot_fit_is_refused_with_advice_that_works():
 
 
 def test_every_method_has_a_form_for_70000_items():
-    assert [(one.wanted.name, one.reason) for one in plan(70_000, ["all"]).maps if not one.fitting] == []
+    unfitted = [(one.wanted.name, one.reason) for one in plan(70_000, ["all"]).maps if not one.fitting]
+    assert [(name, reason) for name, reason in unfitted if is_installed(name)] == []
+
+
+def test_all_skips_a_method_without_its_package_and_says_how_to_get_it(monkeypatch):
+    monkeypatch.setattr(phate, "PHATE", replace(phate.PHATE, requires=("not-installed",)))
+    (skipped,) = [one for one in plan(50, ["all"]).maps if one.wanted.name == "phate"]
+    assert (skipped.status, "pip install not-installed" in skipped.reason) == ("skipped", True)
 
 
 def test_a_slow_default_is_left_out_and_the_plan_says_so():

@@ -83,7 +83,7 @@ AUTOENCODER = Method(
     AutoencoderParams,
     (
         Form(
-            "exact",
+            "minibatch",
             _fit,
             networks.place,
             _memory,

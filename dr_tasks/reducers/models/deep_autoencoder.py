@@ -93,7 +93,13 @@ DEEP_AUTOENCODER = Method(
     DeepParams,
     (
         Form(
-            "exact", _fit, networks.place, _memory, needs=("rows",), up_to=100_000, libraries=("jax", "optax")
+            "minibatch",
+            _fit,
+            networks.place,
+            _memory,
+            needs=("rows",),
+            up_to=100_000,
+            libraries=("jax", "optax"),
         ),
     ),
     resolve=_resolve,

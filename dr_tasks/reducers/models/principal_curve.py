@@ -57,7 +57,9 @@ def _resolve(params: CurveParams, shape: Shape) -> tuple[CurveParams, list[str]]
     df = min(DF[shape.dims], max(shape.items // 3, shape.dims + 1))
     if df < DF[shape.dims]:
         sentence = f"df lowered from {DF[shape.dims]} to {df} for {shape.items} items."
-        notes.append(Note("default-lowered", sentence, name="df", default=DF[shape.dims], value=df))
+        notes.append(
+            Note("lowered", sentence, name="df", default=DF[shape.dims], value=df, items=shape.items)
+        )
     return params.model_copy(update={"df": float(df)}), notes
 
 

@@ -25,6 +25,7 @@ from nearfar.dr_tasks.numerics.vectors import (
     in_memory,
     in_memory_bytes,
     metric_warnings,
+    stays_sparse,
     total,
     vector_blocks,
 )
@@ -82,7 +83,12 @@ def _fit_online(problem: Problem[SomParams]) -> Fit:
     positions = som_grid.node_positions(problem.params.sides, problem.params.topology)
     scores = problem.start.coordinates
     with single_blas():
-        space, mean, back = in_memory(problem.space, problem.start.model["mean"], problem.executor)
+        space, mean, back = in_memory(
+            problem.space,
+            problem.start.model["mean"],
+            problem.executor,
+            rotate=not stays_sparse(problem.space),
+        )
         axes = combine(space, mean, np.linalg.pinv(scores), problem.executor)
         nodes = back(
             _train(problem, space, mean, positions, som_grid.spanning_plane(positions, scores) @ axes)
@@ -98,6 +104,12 @@ def _train(
     order = np.concatenate([rng.permutation(space.items) for _ in range(0, params.steps, space.items)])
     rates = np.geomspace(params.rate, params.rate * FINAL_RATE, params.steps)
     radii = _radii(params, params.steps)
+    if stays_sparse(space):
+        centred = Centred(space.rows, space.metric, mean)
+        rows, columns = centred.rows, np.ascontiguousarray((nodes + centred.mean).T)
+        apart = cdist(positions, positions, "sqeuclidean")
+        _sparse_online_rule(columns, apart, rows.indptr, rows.indices, rows.data, order, rates, radii)
+        return columns.T - centred.mean
     unit = np.abs(nodes).max() or 1.0
 
     def single(centred: np.ndarray) -> np.ndarray:
@@ -136,6 +148,48 @@ def _online_rule(
                     squared += (weight[c] - following[c]) * (weight[c] - following[c])
             if squared < least:
                 best, least = node, squared
+
+
+@numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def _sparse_online_rule(
+    columns: np.ndarray,
+    apart: Any,
+    starts: Any,
+    features: Any,
+    values: Any,
+    order: Any,
+    rates: Any,
+    radii: Any,
+) -> None:
+    """The same rule at a cost that follows the stored values. A node is its column times its scale, so a
+    step shrinks the scale and changes the column only where the item is not 0."""
+    scales, squares = np.ones(len(apart)), (columns * columns).sum(axis=0)
+    dots, added = np.empty(len(apart)), np.empty(len(apart))
+    for step in range(len(rates)):
+        first, last, own = starts[order[step]], starts[order[step] + 1], 0.0
+        dots[:] = 0
+        for at in range(first, last):
+            row, value = columns[features[at]], values[at]
+            own += value * value
+            for node in range(len(dots)):
+                dots[node] += value * row[node]
+        dots *= scales
+        winner = (squares - 2 * dots).argmin()
+        for node in range(len(dots)):
+            pull = min(rates[step] * np.exp(-apart[winner, node] / (2 * radii[step] ** 2)), 1 - 1e-9)
+            pull = pull if pull > rates[step] * NEGLIGIBLE_PULL else 0.0
+            rest = 1 - pull
+            squares[node] = rest * rest * squares[node] + 2 * rest * pull * dots[node] + pull * pull * own
+            scales[node] *= rest
+            if scales[node] < 1e-100:
+                columns[:, node] *= scales[node]
+                scales[node] = 1
+            added[node] = pull / scales[node]
+        for at in range(first, last):
+            row, value = columns[features[at]], values[at]
+            for node in range(len(dots)):
+                row[node] += value * added[node]
+    columns *= scales
 
 
 def _fit_batch(problem: Problem[SomParams]) -> Fit:
@@ -221,5 +275,5 @@ SOM = Method(
     ),
     resolve=_resolve,
     max_dims=6,
-    version=2,
+    version=3,
 )

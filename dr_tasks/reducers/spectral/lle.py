@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 
 from nearfar.dr_tasks.executor import Executor, row_blocks, single_blas
 from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Problem, Shape
+from nearfar.dr_tasks.methods.recipe import LANDMARKS
 from nearfar.dr_tasks.numerics import eigen, sparse_eigen
 from nearfar.dr_tasks.numerics.vectors import vectors
 from nearfar.dr_tasks.reducers import neighbourhoods
@@ -152,9 +153,11 @@ def _fit(problem: Problem[LleParams]) -> Fit:
     return distinct.restore(Fit(coordinates, loss, warnings=warnings + spectrum.warnings + lacking))
 
 
-def place_by_weights(fitted: Fitted, rows: Any, regularisation: float = REGULARISATION) -> np.ndarray:
-    """Rebuild each item from its neighbours, and apply the same weights in the map."""
-    indices, found = neighbourhoods.nearest_distinct(fitted, rows)
+def place_by_weights(
+    fitted: Fitted, rows: Any, regularisation: float = REGULARISATION, most: int | None = None
+) -> np.ndarray:
+    """Rebuild each item from its neighbours, or the `most` nearest, and apply the same weights in the map."""
+    indices, found = (part[:, :most] for part in neighbourhoods.nearest_distinct(fitted, rows))
     rows = rows if fitted.space.has_coordinates else dense(rows)
     parts = row_blocks(len(indices), 1024 // indices.shape[1])
     weights = np.concatenate(
@@ -165,7 +168,9 @@ def place_by_weights(fitted: Fitted, rows: Any, regularisation: float = REGULARI
 
 
 def _place(fitted: Fitted[LleParams], rows: Any) -> np.ndarray:
-    return place_by_weights(fitted, rows, fitted.params.regularisation)
+    """Among landmarks, k neighbours reach too far to be flat, so the fewest that span the map are used."""
+    most = fitted.fit.coordinates.shape[1] + 1 if LANDMARKS in fitted.fit.model else None
+    return place_by_weights(fitted, rows, fitted.params.regularisation, most)
 
 
 def _memory(shape: Shape, params: LleParams) -> int:
@@ -182,5 +187,5 @@ LLE = Method(
     resolve=neighbourhoods.resolve,
     seeded=False,
     landmarks=8000,
-    version=2,
+    version=3,
 )

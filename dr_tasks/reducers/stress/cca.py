@@ -15,19 +15,31 @@ from pydantic import Field
 from nearfar.dr_tasks.executor import Held
 from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Params, Problem, Shape, at_most
 from nearfar.dr_tasks.numerics.optimiser import minimise, unit_start
+from nearfar.dr_tasks.numerics.ordering import nearest
 from nearfar.dr_tasks.numerics.vector_math import f32, formula, named_kernel
+from nearfar.dr_tasks.reducers.placement import descend_alone
 from nearfar.dr_tasks.reducers.spectral import geodesic
-from nearfar.dr_tasks.reducers.stress.pairs import TOUCHING, UNWEIGHTED, Strip, pair_loop, strips, sum_pairs
+from nearfar.dr_tasks.reducers.stress.pairs import (
+    TOUCHING,
+    UNWEIGHTED,
+    Strip,
+    as_axes,
+    pair_loop,
+    strips,
+    sum_alone,
+    sum_pairs,
+)
 from nearfar.dr_tasks.reducers.stress.stress import (
     EXACT_UP_TO,
     hold_distances,
     in_units,
-    place_at,
     strip_memory,
 )
 
 FIRST_RADIUS = 2.0
 STEPS_IN_STAGE = 20
+BLENDED = 8  # nearest items, from which a new one starts
+REACH = 1.0  # how many lambdas it may move from there
 
 
 class CcaParams(Params):
@@ -107,7 +119,22 @@ def place(fitted: Fitted[CcaParams], rows: Any) -> np.ndarray:
     distances, model = fitted.space.distances_from(rows), fitted.fit.model
     if fitted.params.geodesic:
         distances = geodesic.paths_from_new(distances, fitted.params.k, geodesic.links_from_model(model))
-    return place_at(_continuous, distances, distances, fitted.fit.coordinates, model["lambda"][0])
+    unit = model["lambda"][0]
+    indices, found = nearest(distances, min(BLENDED, distances.shape[1]))
+    points = _blend(fitted.fit.coordinates[indices] / unit, found / unit)
+    # An item that is beyond lambda from all others is only pushed away, and would stray into empty space.
+    if (held := found[:, 0] < unit).any():
+        targets, axes = in_units(distances[held], unit), as_axes(fitted.fit.coordinates / unit)
+        own_loss = partial(sum_alone, _continuous, targets, axes=axes, parameter=1.0)
+        points[held] = descend_alone(own_loss, points[held], 0.02, reach=REACH)
+    return unit * points
+
+
+def _blend(around: np.ndarray, deltas: np.ndarray) -> np.ndarray:
+    """A mean of the nearest items' places, in which those that the map tore from the first hardly count."""
+    offsets, deltas = around - around[:, :1], np.maximum(deltas, 1e-9)
+    weights = (deltas[:, :1] / deltas) ** 8 / np.maximum((offsets**2).sum(axis=2) / deltas**2, 1)
+    return around[:, 0] + np.einsum("ik,ikd->id", weights / weights.sum(axis=1, keepdims=True), offsets)
 
 
 def resolve(params: CcaParams, shape: Shape) -> tuple[CcaParams, list[str]]:
@@ -131,5 +158,5 @@ CCA = Method(
     CcaParams,
     (EXACT,),
     resolve,
-    version=2,
+    version=3,
 )

@@ -4,6 +4,7 @@ dhat is the isotonic regression of d on the order of delta. Kruskal (1964), "Non
 multidimensional scaling: a numerical method".
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from nearfar.dr_tasks.executor import Executor
+from nearfar.dr_tasks.methods.fitting import fit_map, shape_of, start_recipe
 from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Problem
 from nearfar.dr_tasks.numerics.optimiser import minimise, unit_start
 from nearfar.dr_tasks.reducers.stress.isotonic import (
@@ -22,14 +24,16 @@ from nearfar.dr_tasks.reducers.stress.isotonic import (
 )
 from nearfar.dr_tasks.reducers.stress.mds import RAW_STRESS
 from nearfar.dr_tasks.reducers.stress.stress import StressParams, place_at
+from nearfar.dr_tasks.spaces.space import Space
 from nearfar.notes import Note
 
 BINS = 1024
 TABLE = 2**14
 # With more pairs than this, the first steps tie each bin of pairs, which makes the regression free.
 BINNED_ABOVE = 100_000
-# Small distances that shrank to this share, relative to the largest, can no longer be seen.
-DEGENERATE = 0.02
+# Shares to which small distances may shrink, relative to the largest. Past the second they cannot be seen.
+SHRINKING, DEGENERATE = 0.3, 0.02
+FENCE = 3  # interquartile ranges above the upper quartile: Tukey's "far out"
 
 
 class NmdsParams(StressParams):
@@ -39,12 +43,50 @@ class NmdsParams(StressParams):
 
 
 def fit(problem: Problem[NmdsParams]) -> Fit:
+    """An item that is farther from all the others than they are from each other lets the loss fall to 0 as
+    they shrink to a point. Where that begins, the others are fitted alone, and such items are placed."""
+    found, shrinkage, outlying = _fit_space(problem.space, problem.start.coordinates, problem)
+    if shrinkage < SHRINKING and outlying.any():
+        found, shrinkage = _fit_without(outlying, problem)
+    if shrinkage >= DEGENERATE:
+        return found
+    sentence = (
+        "The map is degenerate: far clusters let the loss fall to nearly 0 while they shrink to points. "
+        "Try -m mds."
+    )
+    return replace(found, warnings=(*found.warnings, Note("degenerate-map", sentence)))
+
+
+def _fit_without(outlying: np.ndarray, problem: Problem[NmdsParams]) -> tuple[Fit, float]:
+    space, executor = problem.space, problem.executor
+    kept, outliers = np.flatnonzero(~outlying), np.flatnonzero(outlying)
+    others, y = space.subset(kept), np.empty((space.items, problem.dims))
+    start = fit_map(start_recipe(shape_of(others, problem.dims)), others, executor).coordinates
+    found, shrinkage, _ = _fit_space(others, start, problem)
+    y[kept] = found.coordinates
+    y[outliers] = place(Fitted(others, problem.params, found), space.seen_from(kept, outliers))
+    ranked = rank_pairs(space, executor)
+    squared, _ = squared_stress(
+        hold_runs(ranked, ranked.tie_edges(), executor), y, problem.params.ties == "primary"
+    )
+    sentence = (
+        f"Outliers ({len(outliers)}) would have shrunk the other items to a point, so they were placed on "
+        "the others' map."
+    )
+    warning = Note("outliers-placed", sentence, count=len(outliers), first=outliers[:20].tolist())
+    return replace(found, coordinates=y, loss=float(np.sqrt(squared)), warnings=(warning,)), shrinkage
+
+
+def _fit_space(
+    space: Space, given: np.ndarray, problem: Problem[NmdsParams]
+) -> tuple[Fit, float, np.ndarray]:
+    """The fit from a given start, its `_shrinkage`, and which items are outliers."""
     params, executor = problem.params, problem.executor
-    ranked = rank_pairs(problem.space, executor)
+    ranked = rank_pairs(space, executor)
     edges = ranked.tie_edges()
     bins = np.unique(edges[np.searchsorted(edges, np.linspace(0, edges[-1], BINS + 1))])
     exact = partial(squared_stress, hold_runs(ranked, edges, executor), primary=params.ties == "primary")
-    start, _ = unit_start(problem.start.coordinates, seed=0)
+    start, _ = unit_start(given, seed=0)
     before: list[float] = []
     if edges[-1] > BINNED_ABOVE:
         binned = partial(squared_stress, hold_runs(ranked, bins, executor), primary=False)
@@ -56,21 +98,23 @@ def fit(problem: Problem[NmdsParams]) -> Fit:
         before, (y, history) = [], minimise(exact, start, params.iterations, tolerance=1e-6)
     y, curve = _in_data_units(ranked, bins, y, executor)
     losses = np.sqrt(before + history)
-    return Fit(y, float(losses[-1]), losses, curve, warnings=_degeneracy(y, ranked))
+    return Fit(y, float(losses[-1]), losses, curve), _shrinkage(y, ranked), _outlying(ranked, space.items)
 
 
-def _degeneracy(y: np.ndarray, ranked: Ranked) -> tuple[str, ...]:
-    """Where the largest distances all part one group from the rest, the loss falls as the groups shrink."""
+def _shrinkage(y: np.ndarray, ranked: Ranked) -> float:
+    """Small distances over the largest in the map, as a share of the same in the data."""
     low = len(ranked.deltas) // 10
     ends = ranked.items[low : 2 * low + 1 : 1 + low // 1000]
     near, reach = np.median(np.linalg.norm(y[ends[:, 0]] - y[ends[:, 1]], axis=1)), np.ptp(y, axis=0).max()
-    if near / reach >= DEGENERATE * ranked.deltas[low] / ranked.deltas[-1]:
-        return ()
-    sentence = (
-        "The map is degenerate: outliers or far clusters let the loss fall to nearly 0 while the groups "
-        "shrink to points. Try --preprocess outliers, or -m mds."
-    )
-    return (Note("degenerate-map", sentence),)
+    return float(near / reach * ranked.deltas[-1] / ranked.deltas[low]) if ranked.deltas[low] else 1.0
+
+
+def _outlying(ranked: Ranked, items: int) -> np.ndarray:
+    """Whether an item's mean dissimilarity is far out among those of all items."""
+    sums = sum(np.bincount(ends, ranked.deltas, items) for ends in ranked.items.T)
+    means = sums / sum(np.bincount(ends, minlength=items) for ends in ranked.items.T)
+    low, high = np.quantile(means, [0.25, 0.75])
+    return means > (high + FENCE * (high - low) if high - low > 1e-9 * high else np.inf)
 
 
 def _in_data_units(
@@ -107,5 +151,5 @@ EXACT: Form[NmdsParams] = Form(
 )
 
 NMDS = Method(
-    "nmds", "Non-metric MDS: keeps the order of distances", NmdsParams, (EXACT,), seeded=False, version=2
+    "nmds", "Non-metric MDS: keeps the order of distances", NmdsParams, (EXACT,), seeded=False, version=3
 )

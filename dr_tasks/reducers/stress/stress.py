@@ -63,13 +63,12 @@ class Stress:
 
 
 def place_at(
-    pairs: PairKernel, wanted: np.ndarray, distances: np.ndarray, coordinates: np.ndarray, length: float = 0.0
+    pairs: PairKernel, wanted: np.ndarray, distances: np.ndarray, coordinates: np.ndarray
 ) -> np.ndarray:
-    """New items, from the distances to the fitted ones that they should have and that they have.
-    `length` is the term's parameter."""
+    """New items, from the distances to the fitted ones that they should have and that they have."""
     unit = float(np.sqrt(coordinates.var(axis=0).sum()))
     targets, axes = in_units(wanted, unit), as_axes(coordinates / unit)
-    own_loss = partial(sum_alone, pairs, targets, axes=axes, parameter=length / unit)
+    own_loss = partial(sum_alone, pairs, targets, axes=axes)
     return unit * place_alone(own_loss, distances, coordinates / unit)
 
 

@@ -4,7 +4,6 @@ The map minimises the cross-entropy between memberships exp(-(δ - rho) / sigma)
 and 1 / (1 + a d^2b), by sampled edges and sampled other pairs.
 """
 
-import threading
 import warnings
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Problem, Shape, at_most
+from nearfar.dr_tasks.numerics.numba_threads import NUMBA_THREADS
 from nearfar.dr_tasks.numerics.optimiser import unit_start
 from nearfar.dr_tasks.numerics.ordering import nearest
 from nearfar.dr_tasks.reducers import neighbourhoods
@@ -20,9 +20,6 @@ from nearfar.dr_tasks.reducers.placement import place_alone
 from nearfar.dr_tasks.reducers.tiled.rounds import tiled_memory
 from nearfar.dr_tasks.reducers.umap.memberships import curve, memberships
 from nearfar.dr_tasks.reducers.umap.tiled import fit_by_tiles
-
-# umap-learn uses numba's own threads, which abort the process if two callers enter them at once.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 class UmapParams(GraphParams):
@@ -52,7 +49,7 @@ def layout(problem: Problem[UmapParams], **options: Any) -> Fit:
         force_approximation_algorithm=True,
         **options,
     )
-    with _ONE_AT_A_TIME, warnings.catch_warnings():
+    with NUMBA_THREADS, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "precomputed_knn.2.")
         # With its graph and its start given, it takes only the number of items from the data.
         coordinates = model.fit_transform(start)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from manifolds import Bank, cloud, fitted, spearman
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from nearfar.dr_tasks.executor import Threads
@@ -67,6 +68,17 @@ def test_training_in_the_span_of_few_items_gives_the_same_codebook(monkeypatch):
     monkeypatch.setattr(vectors, "SPANNED_UP_TO", 0)
     plain = fitted(cloud(30, 100), "som", grid="3x3", steps=500)[0]
     np.testing.assert_allclose(rotated.model["codebook"], plain.model["codebook"], atol=1e-4)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_sparse_rows_train_the_codebook_of_dense_ones(metric):
+    x = np.c_[cloud(200, 30).clip(0.1) - 0.1, np.full(200, 1e9 if metric == "euclidean" else 1)]
+    # A rate of 1 shrinks a node's scale the fastest.
+    of_sparse, of_dense = (
+        fitted(rows, "som", metric, grid="3x3", steps=3000, rate=1, radius=1)[0]
+        for rows in (sparse.csr_array(x), x)
+    )
+    np.testing.assert_allclose(of_sparse.model["codebook"], of_dense.model["codebook"], rtol=0, atol=1e-4)
 
 
 def test_the_batch_form_reads_a_bank_in_blocks():

@@ -7,6 +7,7 @@ from scipy.spatial import procrustes
 from sklearn.decomposition import KernelPCA
 from sklearn.manifold import Isomap, LocallyLinearEmbedding, SpectralEmbedding
 
+import nearfar
 from nearfar.dr_tasks.numerics import sparse_eigen
 
 PEERS = {
@@ -56,6 +57,12 @@ def test_lle_gives_no_axis_to_a_group_whose_neighbours_are_all_inside_it():
     fit, _ = fitted(x, "lle")
     assert "no neighbour outside" in fit.warnings[0]
     assert spearman(fit.coordinates, x) > 0.7
+
+
+def test_lle_on_a_third_of_mnist_keeps_most_of_its_area(mnist):
+    """The whole fit has 0.176."""
+    found = fitted(mnist[0], "lle", landmarks=2000)[0].coordinates
+    assert nearfar.assess(mnist[0], found).scores["rnx_auc"] > 0.92 * 0.176
 
 
 @pytest.mark.parametrize("kernel", ["gaussian", "cauchy"])

@@ -10,7 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import isotonic_regression
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist, squareform
+from sklearn.neighbors import KNeighborsClassifier
 from textbook_losses import slope_along
 
 import nearfar
@@ -239,10 +240,34 @@ def test_mnist_reaches_the_stress_of_scikit_learn(mnist):
     assert embed_space(Space(mnist[0]), "mds").facts["normalised_loss"] <= 0.126556
 
 
-def test_nmds_says_when_an_outlier_makes_its_map_degenerate():
-    x = np.random.default_rng(0).normal(size=(100, 10))
-    assert not embed_space(Space(x), "nmds").warnings
-    x[0] += 10
+@pytest.mark.parametrize("shift", [3, 10, 50])
+def test_outliers_do_not_shrink_the_other_items_of_nmds_to_a_point(shift):
+    x = cloud(100, 10)
+    alone = embed_space(Space(x[2:]), "nmds")
+    assert not alone.warnings
+    x[:2] += shift * np.array([[1], [-1]])
     found = embed_space(Space(x), "nmds")
-    assert np.ptp(found.coordinates[1:]) < np.ptp(found.coordinates) / 10
-    assert "degenerate" in found.warnings[0]
+    np.testing.assert_allclose(found.coordinates[2:], alone.coordinates)
+    assert found.warnings[0].fields["first"] == [0, 1]
+    assert np.linalg.norm(found.coordinates[:2], axis=1).min() > 0.8 * shift * 10**0.5
+    assert found.loss == pytest.approx(kruskal(pdist(x), pdist(found.coordinates), np.ones(4950)))
+
+
+def test_nmds_says_when_far_clusters_make_its_map_degenerate():
+    x = cloud(100, 10) + 10 * (np.arange(100) % 2)[:, None]
+    assert [note.code for note in embed_space(Space(x), "nmds").warnings] == ["degenerate-map"]
+
+
+def test_cca_places_no_item_far_outside_its_landmarks(mnist):
+    fit = embed_space(Space(mnist[0][:3000]), "cca", landmarks=400)
+    apart = cdist(fit.coordinates, fit.coordinates[fit.model["landmarks"]]).min(axis=1)
+    assert apart.max() < 3 * fit.facts["lambda"]
+
+
+def test_mds_on_landmarks_places_new_digits_as_well_as_fitted_ones(mnist):
+    """Shuffled, since MNIST's first images are easier than the next."""
+    images, labels = (part[np.random.default_rng(0).permutation(6000)] for part in mnist)
+    reducer = nearfar.Reducer("mds", landmarks=600)
+    vote = KNeighborsClassifier(10).fit(reducer.fit_transform(images[:3000]), labels[:3000])
+    fitted = np.mean(vote.predict(None) == labels[:3000])
+    assert vote.score(reducer.transform(images[3000:]), labels[3000:]) > fitted - 0.03
