@@ -22,7 +22,7 @@ from nearfar.dr_tasks.spaces.survey import surveyed
 from nearfar.errors import BadInput
 from nearfar.flows.stages.encoding import encoded, written
 from nearfar.flows.study.space_options import SpaceOptions
-from nearfar.notes import Note
+from nearfar.notes import Note, notes_json
 from nearfar.storage.core.bank import Bank, LazyIds
 from nearfar.storage.core.draft import Draft
 from nearfar.storage.core.segments import IndexedRows, digest
@@ -35,9 +35,10 @@ from nearfar.storage.reading import Reading
 
 VERSION = 2
 TEXT_KINDS = ("text", "counts")
-PHOTO_WARNING = (
+PHOTO_WARNING = Note(
+    "raw-photos",
     "Raw pixels mostly sort photos by brightness and colour. "
-    "To map what they show, add: --encoder timm/resnet18.a1_in1k --metric cosine"
+    "To map what they show, add: --encoder timm/resnet18.a1_in1k --metric cosine",
 )
 
 
@@ -67,7 +68,7 @@ def make_space(
 ) -> tuple[StoredSpace, bool]:
     check_count(bank.items)
     encoder, metric = find_encoder(options.encoder), _metric(bank, options)
-    steps = ["tfidf"] * (bank.kind in TEXT_KINDS) + options.preprocess
+    steps = ["tfidf", *options.preprocess] if bank.kind in TEXT_KINDS else options.preprocess
     weights = _weights(options.weights, bank)
     made = [bank.content, encoder and encoder.identity, steps, VERSION, preprocess.VERSION]
     ref = make_ref("spaces", [made, metric, None if weights is None else digest(weights)])
@@ -84,6 +85,7 @@ def make_space(
             draft.write("weights", space.weights, ("item", "other"))
         if len(kept) < bank.items:
             draft.write("kept", kept, ("item",))
+        attrs |= {name: notes_json(attrs[name]) for name in ("warnings", "notes")}
         return {"items": space.items, "features": space.features, "metric": metric, "steps": steps} | attrs
 
     artifact, reused = store.obtain(ref, build)
@@ -151,17 +153,23 @@ class _Making:
                 self.draft.write(f"steps/{at}/{name}", values, ("feature",))
         if names.features is not None:
             self.draft.write("feature_names", np.array(names.features), ("feature",))
-        notes = [f"The features are the {stepped.shape[1]} of the encoder {encoder.name}."] if encoder else []
+        notes = []
+        if encoder:
+            sentence = f"The features are the {stepped.shape[1]} of the encoder {encoder.name}."
+            notes.append(Note("encoded", sentence, encoder=encoder.name, features=int(stepped.shape[1])))
+        elif bank.artifact.attribute("photos"):
+            remarks.warnings.insert(0, PHOTO_WARNING)
         if encoder and encoder.unknown:
             sentence = f"Encoded anew, since the encoder's code cannot be known: {encoder.unknown}."
             notes.append(Note("unknown-source", sentence, why=encoder.unknown))
-        notes += ["Word counts were weighted by TF-IDF."] * ("tfidf" in steps)
+        if "tfidf" in steps:
+            notes.append(Note("tfidf", "Word counts were weighted by TF-IDF."))
         attrs = {
             "kind": bank.kind,
             "encoder": encoder.name if encoder else PIXELS,
             "encoder_identity": encoder and encoder.identity,
             "image_shape": None if encoder else bank.image_shape,
-            "warnings": [PHOTO_WARNING] * (bank.artifact.attrs["photos"] and not encoder) + remarks.warnings,
+            "warnings": remarks.warnings,
             "notes": notes + remarks.notes,
             "gaps": space.gaps,
         }
@@ -172,14 +180,16 @@ class _Making:
         if bank.kind == "graph":
             space, attrs["warnings"] = graph_space(bank.rows[:].astype(np.float64))
             attrs["unreachable"] = space.unreachable if np.isfinite(space.unreachable) else None
-            attrs["notes"].append("Distances are the lengths of shortest paths.")
+            attrs["notes"].append(Note("shortest-paths", "Distances are the lengths of shortest paths."))
         else:
             matrix = dense(bank.rows[:])
             ceiling = attrs["ceiling"] = similarity_ceiling(matrix) if bank.kind == "similarity" else None
             space, attrs["warnings"] = matrix_space(matrix, Names(bank.ids, bank.ids), ceiling)
             space, surprises = surveyed(space, Threads(), Names(bank.ids, bank.ids))
             attrs |= {"gaps": space.gaps, "warnings": attrs["warnings"] + surprises}
-            attrs["notes"] += [f"A similarity s became the dissimilarity {ceiling:g} - s."] if ceiling else []
+            if ceiling:
+                sentence = f"A similarity s became the dissimilarity {ceiling:g} - s."
+                attrs["notes"].append(Note("from-similarities", sentence, ceiling=float(ceiling)))
         written(space.rows, self.key, self.store, Threads()).write(self.draft)
         self.draft.write("ids", bank.ids, ("item",))
         return space, np.arange(bank.items), attrs
