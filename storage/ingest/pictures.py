@@ -77,6 +77,8 @@ class Gallery:
         warnings, notes = frame_remarks(headers, frame, self.need)
         rows = Rows(self.store, self.url, frame)
         self._decode(items.places, contents, headers, rows)
+        photos = are_photos(headers)
+        del headers, places  # tens of bytes for each of perhaps ten million images
         if undecoded := rows.faults(contents):
             items, good = _readable(items, undecoded, faults, strict)
             contents = contents[good]
@@ -91,7 +93,7 @@ class Gallery:
             lambda: compacted(rows.index(contents), self.store, self.map),
             frame=asdict(frame),
             levels=None if frame.bits == 32 else (0, WHITE[frame.bits]),
-            photos=are_photos(headers),
+            photos=photos,
         )
         rows.follow(contents, bank.index)
         rows.save(self.survey.pages["content"])

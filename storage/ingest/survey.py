@@ -13,7 +13,7 @@ from nearfar.storage.ingest.decoding import PAGE, Segment, segment_rows, survey_
 from nearfar.storage.readers.images import pictures
 from nearfar.storage.readers.images.entries import Entries
 from nearfar.storage.readers.images.pictures import Frame
-from nearfar.storage.readers.items import TEXT
+from nearfar.storage.readers.items import TEXT, joined
 from nearfar.storage.readers.listings import DIGEST
 from nearfar.storage.readers.memory import recall, remember
 
@@ -66,8 +66,7 @@ class Survey:
                 if found.segment:
                     segments.append(found.segment)
         finally:  # what was read before an error is not read again
-            self.pages = np.concatenate(pages)
-            pages.clear()
+            self.pages = joined(pages)
             self.pages = self.pages[np.argsort(self.pages["address"], kind="stable")]
             remember(self._store, "files", self._about, pages=self.pages)
             if rows:

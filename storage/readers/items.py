@@ -120,6 +120,16 @@ def each(values: np.ndarray) -> Iterator[Any]:
     return chain.from_iterable(batches(values))
 
 
+def joined(parts: list[np.ndarray]) -> np.ndarray:
+    """`np.concatenate`, emptying the list as it goes, so that the values never exist twice."""
+    stop = sum(map(len, parts))
+    whole = np.empty((stop, *parts[0].shape[1:]), parts[0].dtype)
+    while parts:
+        part = parts.pop()
+        whole[stop - len(part) : stop], stop = part, stop - len(part)
+    return whole
+
+
 def coded(values: Iterable[str]) -> tuple[list[str], np.ndarray]:
     """The distinct values, and the place of each value among them."""
     found: dict[str, int] = {}

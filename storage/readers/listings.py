@@ -16,7 +16,7 @@ import xxhash
 from fsspec.utils import glob_translate
 
 from nearfar.storage.readers import remote
-from nearfar.storage.readers.items import BATCH, TEXT, batches, coded, each
+from nearfar.storage.readers.items import BATCH, TEXT, batches, coded, each, joined
 from nearfar.storage.readers.locations import (
     ABSENT,
     File,
@@ -57,7 +57,7 @@ class Listing:
             sizes.append(np.array([file.size for file in batch], np.int64))
             stamps.append(np.frombuffer(bytes.fromhex("".join(file.stamp for file in batch)), DIGEST))
             options = max(options, *(file.options for file in batch), key=len)  # anonymous, if any is
-        return cls(root, np.concatenate(names), np.concatenate(sizes), np.concatenate(stamps), options, urls)
+        return cls(root, joined(names), joined(sizes), joined(stamps), options, urls)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -107,8 +107,13 @@ def natural_order(names: np.ndarray) -> np.ndarray:
     """The places of the names in order: img2 before img10, folder by folder, in any letter case."""
     import pyarrow.compute
 
-    keys = [pyarrow.array(map(_natural_key, batch), pyarrow.binary()) for batch in batches(names)]
-    return pyarrow.compute.sort_indices(pyarrow.chunked_array(keys, pyarrow.binary())).to_numpy().astype(int)
+    pool, binary = pyarrow.system_memory_pool(), pyarrow.binary()  # Arrow's own pool would keep the memory
+    keys = [pyarrow.array(map(_natural_key, batch), binary, memory_pool=pool) for batch in batches(names)]
+    return (
+        pyarrow.compute.sort_indices(pyarrow.chunked_array(keys, binary), memory_pool=pool)
+        .to_numpy()
+        .view(int)
+    )
 
 
 def _natural_key(name: str) -> bytes:

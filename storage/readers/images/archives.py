@@ -14,12 +14,12 @@ from typing import IO, Any
 
 import numpy as np
 
-from nearfar.storage.readers.items import BATCH, TEXT, each
+from nearfar.storage.readers.items import BATCH, TEXT, each, joined
 from nearfar.storage.readers.listings import natural_order
 from nearfar.storage.readers.locations import File, explained, is_hidden, printable
 from nearfar.storage.readers.memory import Memory, recall, remember
 
-VERSION = 1  # of a remembered listing
+VERSION = 2  # of a remembered listing
 TARS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 ARCHIVES = (".zip", *TARS)
 LONGEST_CLASS = 200  # bytes
@@ -39,7 +39,7 @@ class Members:
 
     names: np.ndarray
     places: np.ndarray
-    classes: np.ndarray  # what each .cls file holds, as WebDataset writes them; empty for the others
+    classes: np.ndarray  # the name of each of WebDataset's .cls files, and after it what the file holds
 
 
 def container_of(name: str) -> str:
@@ -97,25 +97,27 @@ def _stream(file: File, thread: int) -> Any:
 
 
 def _listed(file: File) -> Members:
-    names, places, classes = [np.empty(0, TEXT)], [np.empty((0, 4), np.int64)], [np.empty(0, TEXT)]
+    parts: list[list[np.ndarray]] = [[np.empty(0, TEXT)], [np.empty((0, 4), np.int64)], [np.empty(0, TEXT)]]
     links: dict[int, str] = {}
     with file.open() as stream:
         members = _visible(file, stream, links)
         while batch := list(islice(members, BATCH)):
-            names.append(np.array([name for name, _, _ in batch], TEXT))
-            places.append(np.array([place for _, place, _ in batch], np.int64))
-            classes.append(np.array([text for _, _, text in batch], TEXT))
-    found = Members(np.concatenate(names), np.concatenate(places), np.concatenate(classes))
-    del names, places, classes
+            parts[0].append(np.array([name for name, _, _ in batch], TEXT))
+            parts[1].append(np.array([place for _, place, _ in batch], np.int64))
+            parts[2].append(
+                np.array([cell for name, _, text in batch if text for cell in (name, text)], TEXT)
+            )
+    names, places, classes = map(joined, parts)
     wanted = set(links.values())
-    targets = {name: at for at, name in enumerate(each(found.names)) if name in wanted and at not in links}
+    targets = {name: at for at, name in enumerate(each(names)) if name in wanted and at not in links}
     for at, target in links.items():
         if target in targets:
-            found.places[at] = found.places[targets[target]]
-    order = natural_order(found.names)
-    ordered = found.names[order]
-    last = np.append(ordered[1:] != ordered[:-1], True)[: len(order)]  # of a name's copies, as when unpacked
-    return Members(ordered[last], found.places[order[last]], found.classes[order[last]])
+            places[at] = places[targets[target]]
+    order = natural_order(names)
+    names = names[order]
+    if (repeated := np.flatnonzero(names[1:] == names[:-1])).size:  # the last copy counts, as when unpacked
+        names, order = np.delete(names, repeated), np.delete(order, repeated)
+    return Members(names, places[order], classes)
 
 
 def _visible(file: File, stream: IO[bytes], links: dict[int, str]) -> Iterator[tuple[str, Place, str]]:

@@ -11,7 +11,7 @@ from nearfar.storage.readers.images.archives import ARCHIVES, Members, list_memb
 from nearfar.storage.readers.images.entries import Entries
 from nearfar.storage.readers.images.folders import METADATA, labelled_by, with_folders, with_metadata
 from nearfar.storage.readers.images.pictures import SUFFIXES
-from nearfar.storage.readers.items import TEXT, Items, batches, coded, distinct, each, listed
+from nearfar.storage.readers.items import TEXT, Items, batches, distinct, each, joined, listed
 from nearfar.storage.readers.listings import Listing, common_folder, natural_order
 from nearfar.storage.readers.locations import suffix_of
 from nearfar.storage.readers.memory import Memory
@@ -59,41 +59,45 @@ def _loose(files: Listing, pictures: np.ndarray, reading: Reading) -> tuple[Item
 def _archived(files: Listing, reading: Reading, memory: Memory | None) -> tuple[Items, Counter[str]]:
     archives = files.take(files.having(ARCHIVES))
     archives = archives.take(natural_order(archives.names))
-    names, places, classes, others = [], [], [], Counter[str]()
+    names, places, classes, others = (
+        list[np.ndarray](),
+        list[np.ndarray](),
+        list[np.ndarray](),
+        Counter[str](),
+    )
     for at in range(len(archives)):
-        members = list_members(archives.file(at), memory)
-        suffixes, codes = coded(map(suffix_of, each(members.names)))
-        pictures = np.array([suffix in SUFFIXES for suffix in suffixes], bool)[codes]
-        others += _suffixes(members.names[~pictures])
-        names += _without_top_folder(members.names[pictures])
-        places.append(members.places[pictures])
-        classes.append(_classes(members, pictures))
+        others += _add_pictures(list_members(archives.file(at), memory), names, places, classes)
     owners = np.repeat(np.arange(len(places), dtype=np.int32), list(map(len, places)))
     if not len(owners):
         raise _no_pictures(reading, others)
-    entries = Entries(archives, owners, np.concatenate(places))
-    items = with_folders(Items("images", entries, np.concatenate(names)))
+    entries = Entries(archives, owners, joined(places))
+    items = with_folders(Items("images", entries, joined(names)))
     if others[".cls"]:
         note = Note("labels-from-files", "The labels are those of the .cls files.")
-        items = replace(items, labels=np.concatenate(classes), notes=(note,))
+        items = replace(items, labels=joined(classes), notes=(note,))
     return replace(items, ids=distinct(items.ids)), others
 
 
-def _without_top_folder(names: np.ndarray) -> list[np.ndarray]:
-    """In parts. An archive then has the ids of the folder that it was made from."""
-    ends = [*names[:1].tolist(), *names[-1:].tolist()]
-    start = len(common_folder(ends))
-    return [np.array([name[start:] for name in batch], TEXT) for batch in batches(names)]
-
-
-def _classes(members: Members, pictures: np.ndarray) -> np.ndarray:
-    """WebDataset keeps the class of KEY.jpg in KEY.cls."""
-    given = members.classes != ""
-    if not given.any():
-        return np.zeros(pictures.sum(), TEXT)
-    classes = dict(zip(each(members.names[given]), each(members.classes[given]), strict=True))
-    keys = (name.rpartition(".")[0] for name in each(members.names[pictures]))
-    return np.array([classes.get(f"{key}.cls", "") for key in keys], TEXT)
+def _add_pictures(
+    members: Members, names: list[np.ndarray], places: list[np.ndarray], classes: list[np.ndarray]
+) -> Counter[str]:
+    """Gives the suffixes of the other members."""
+    pictures = np.fromiter((suffix_of(name) in SUFFIXES for name in each(members.names)), bool)
+    chosen = np.flatnonzero(pictures)
+    # Without a folder that holds them all, an archive has the ids of the folder that it was made from.
+    start = len(common_folder(members.names[[*chosen[:1], *chosen[-1:]]].tolist()))
+    # WebDataset keeps the class of KEY.jpg in KEY.cls.
+    known = dict(zip(each(members.classes[::2]), each(members.classes[1::2]), strict=True))
+    for batch in (members.names[part].tolist() for part in batches(chosen)):
+        names.append(np.array([name[start:] for name in batch], TEXT))
+        if known:
+            classes.append(
+                np.array([known.get(f"{name.rpartition('.')[0]}.cls", "") for name in batch], TEXT)
+            )
+    if not known:
+        classes.append(np.broadcast_to(np.array("", TEXT), len(chosen)))
+    places.append(members.places if pictures.all() else members.places[chosen])
+    return _suffixes(members.names[~pictures])
 
 
 def _suffixes(names: np.ndarray) -> Counter[str]:
