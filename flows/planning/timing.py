@@ -1,7 +1,8 @@
 """A rough estimate of a fit's time, for the dry run.
 
-Each rate is in seconds on one core, from the fits of docs/benchmarks.md with their default parameters. A
-method that is not listed takes the default of its kind.
+Each rate is in seconds on one core, with default parameters. Most follow from docs/benchmarks.md; those of
+pca, random and cmds are orders of magnitude. A method that is not listed takes the default of its kind,
+which for items is the rate of tsne.
 """
 
 from nearfar.dr_tasks.methods.recipe import Recipe

@@ -48,6 +48,13 @@ PACKAGED = Path(__file__).with_name("studies")
 MOST_VARIANTS = 100_000
 # These name a source or its files, or steer the sweep itself.
 UNSWEPT = ("path", "name", "label", "weights", "sweep", "seeds", "resample")
+# The JSON types that a source's keys take besides their own.
+SHORT_FORMS = {
+    **dict.fromkeys(("path", "label", "variable", "size"), ("integer",)),
+    "drop": ("string", "integer", "array"),
+    "preprocess": ("string",),
+    "storage_options": ("string", "object"),
+}
 AGE_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -63,7 +70,18 @@ class Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
+def _with_short_forms(schema: dict[str, Any]) -> None:
+    """Prefect checks a deployment's parameters by the schema, which must take all that the model does."""
+    for name, kinds in SHORT_FORMS.items():
+        own = schema["properties"][name]
+        about = {key: own.pop(key) for key in ("title", "description", "default") if key in own}
+        others = [{"type": kind} for kind in kinds]
+        schema["properties"][name] = about | {"anyOf": [*own.get("anyOf", [own]), *others]}
+
+
 class Source(SpaceOptions, Reading):
+    model_config = ConfigDict(json_schema_extra=_with_short_forms)
+
     name: str | None = Field(None, description="What to call the source in the results.")
     sweep: dict[str, Values] = Field({})  # over its own keys and its generator's settings
     seeds: Seeds | None = None  # in place of the study's
@@ -241,7 +259,9 @@ class Retention(Model):
 class Study(Cluster):
     name: str | None = None
     sources: list[Source] = Field(min_length=1)
-    methods: list[Choice] = []
+    methods: list[
+        Annotated[Choice, BeforeValidator(lambda one: one, json_schema_input_type=Choice | str)]
+    ] = []
     embeddings: dict[str, Location] = {}
     dims: int = Field(2, ge=1, description="Dimensions of the maps.")
     seeds: Seeds = [0]

@@ -199,7 +199,9 @@ class RunRecord(Remarked):
         if len(matches) != 1:
             problem = f"has no result {name!r}" if not matches else "has several results that match"
             others = [result.name for result in matches or self.results]
-            names = ", ".join(others[:LISTED]) + f" and {len(others) - LISTED} more" * (len(others) > LISTED)
+            names = ", ".join(others[:LISTED])
+            if len(others) > LISTED:
+                names += f" and {len(others) - LISTED} more"
             raise BadInput(f"Run {self.run} {problem}. Choose one of: {names or 'none'}.")
         if matches[0].status != "done":
             raise BadInput(f"{matches[0].name} has no map ({matches[0].status}): {matches[0].reason}")

@@ -38,10 +38,13 @@ def command(shared, tmp_path):
     return run
 
 
-def test_batches_give_the_same_maps_under_the_same_keys_as_a_task_for_each(compare, tmp_path, request):
+def test_batches_give_the_same_maps_under_the_same_keys_as_a_task_for_each(
+    compare, tmp_path, batched, monkeypatch
+):
     methods = ["pca", "isomap", {"method": "tsne", "sweep": {"perplexity": [5, 9]}}, "tsne:perplexity=99"]
-    plain = compare("swiss-roll:n=80", methods)
-    request.getfixturevalue("batched")
+    with monkeypatch.context() as patch:  # a source that is not small has a task for each map
+        patch.setattr("nearfar.flows.sweeps.batches.SMALL_ITEMS", 0)
+        plain = compare("swiss-roll:n=80", methods)
     other = compare("swiss-roll:n=80", methods, store=tmp_path / "other")
     for ours, theirs in zip(other.results, plain.results, strict=True):
         assert {**ours, "seconds": 0} == {**theirs, "seconds": 0}

@@ -1,9 +1,10 @@
 import json
+import tomllib
 
 import pytest
 
 from nearfar.flows.study.choices import wanted_maps
-from nearfar.flows.study.model import Choice, Study, load_study, parse_age
+from nearfar.flows.study.model import PACKAGED, Choice, Study, load_study, parse_age
 from nearfar.flows.study.variants import expanded, variants
 
 
@@ -128,6 +129,32 @@ def test_infinite_parameters_survive_the_json_of_a_deployment():
     study = Study(sources=[{"path": "digits"}], methods=["own=m:f:p=inf,q=-inf,r=null,s=info"])
     again = Study(**json.loads(json.dumps(study.as_json(), allow_nan=False)))
     assert again.methods[0].params == {"p": float("inf"), "q": -float("inf"), "r": None, "s": "info"}
+
+
+def test_prefect_has_a_form_for_the_study_and_takes_a_study_files_keys_as_parameters():
+    from prefect.utilities.schema_tools.validation import ValidationError, validate
+
+    from nearfar.flows.flow import run_study
+
+    schema = run_study.parameters.model_dump_for_openapi()
+    assert {"sources", "methods", "seeds"} <= schema["definitions"]["Study"]["properties"].keys()
+    short = {"path": "a.csv", "label": 3, "drop": [1, "b"], "size": 32, "preprocess": "z,outliers"}
+    studies = [{"sources": [short], "methods": ["pca", {"method": "tsne", "floors": {"rnx_auc": 0.3}}]}]
+    studies += [
+        {
+            "sources": [short],
+            "methods": [{"method": "tsne", "tune": {"k": {"low": 1, "high": 2}, "j": [1]}}],
+            "tuning": {"k": [1, 5]},
+        }
+    ]
+    for file in PACKAGED.glob("*.toml"):
+        studies += [tomllib.loads(file.read_text()), load_study(file).as_json()]
+    for study in studies:
+        study.pop("quick", None)
+        Study(**study)
+        validate({"study": study}, schema, raise_on_error=True, preprocess=True)
+    with pytest.raises(ValidationError):
+        validate({"study": {"sources": "digits"}}, schema, raise_on_error=True, preprocess=True)
 
 
 def test_a_polisher_follows_the_map_of_its_own_seed_and_a_circle_is_refused():
