@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from nearfar.flows.planning.history import History
+from nearfar.flows.planning.history import EarlierRuns
 from nearfar.flows.runtime.dask_executor import DaskExecutor
 from nearfar.flows.runtime.progress import Progress
 from nearfar.flows.study.model import InMemory
@@ -25,7 +25,7 @@ class Context:
     # The rest is set while a study runs.
     run: RunRecord | None = None  # before any result
     given: InMemory = field(default_factory=InMemory)
-    history: History | None = None
+    history: EarlierRuns | None = None
     variant: Variant | None = None
     brief: bool = False
 

@@ -20,7 +20,7 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from nearfar.errors import ClusterError
 from nearfar.flows import pipeline, tasks
 from nearfar.flows.context import Context
-from nearfar.flows.planning.history import History
+from nearfar.flows.planning.history import EarlierRuns
 from nearfar.flows.planning.plan import Plan
 from nearfar.flows.record import results
 from nearfar.flows.record.running import finish, new_record, running
@@ -155,7 +155,7 @@ def _context(caller: Caller, record: RunRecord, finished: list[Reference]) -> It
         store = replace(store, stopping=stopping.is_set)
         with caller.progress.bar("workers"):
             executor = session.workers.executor(store, f"runs/{record.run}/zarr.json")
-        history = History(store, study.name) if study.name else None
+        history = EarlierRuns(store, study.name) if study.name else None
         context = Context(store, executor, caller.progress, run=record, given=caller.given, history=history)
         try:
             with setting(tasks.CONTEXT, context), setting(CALLER, None):

@@ -10,7 +10,7 @@ from nearfar.dr_tasks.executor import Threads
 from nearfar.errors import BadInput
 from nearfar.flows import pipeline
 from nearfar.flows.context import Context
-from nearfar.flows.planning.history import History
+from nearfar.flows.planning.history import EarlierRuns
 from nearfar.flows.planning.plan import Plan
 from nearfar.flows.record import results
 from nearfar.flows.session import workers_for
@@ -49,7 +49,10 @@ def dry_run(study: Study) -> dict[str, Any]:
         capacity = workers.capacity
     with suppress(BadInput):  # there may be none yet
         store = Store(replace(Store.open(study.store).files, read_only=True))
-    history, sources = History(store, study.name) if store and study.name else None, list[dict[str, Any]]()
+    history, sources = (
+        EarlierRuns(store, study.name) if store and study.name else None,
+        list[dict[str, Any]](),
+    )
     for variant, wanted in asked:
         with tempfile.TemporaryDirectory(prefix="nearfar-") as folder:
             scratch = Store.open(folder, create=True)

@@ -27,7 +27,7 @@ class Previous:
     kept: bool  # new items are placed on it; otherwise a new fit is aligned to it
 
 
-class History:
+class EarlierRuns:
     def __init__(self, store: Store, study: str | None) -> None:
         self._find = cache(store.find)
         self._maps: dict[str, list[tuple[RunRecord, Result]]] = defaultdict(list)
