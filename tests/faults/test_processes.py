@@ -40,26 +40,27 @@ def test_a_worker_killed_in_each_stage_changes_no_result(rows, methods, undistur
             client.register_plugin(killer(kills))
         run = nearfar.compare(rows, methods, scheduler=address(), store=tmp_path / "store")
     undisturbed(run.results)
-    stages = {"store_distances", "neighbours_of", "fit_and_write", "tally_items", "exact_spearman"}
-    assert stages < {path.name for path in kills.iterdir()}
+    killed = {path.name for path in kills.iterdir()}
+    assert {"store_distances", "fit_and_write"} < killed
+    assert len(killed) >= 6  # the bank, the graph and two kinds of score as well
 
 
-# A preload of the workers, on which the third block of distances never ends.
+# A preload of the workers, on which the third block that can be kept never begins.
 STALLING = """
 import threading
-from nearfar.dr_tasks.spaces.space import Space
+from nearfar.flows.runtime.shelves import StoredShelf
 
-distances, calls = Space.distances, []
+get, calls = StoredShelf.get, []
 
 
-def stalling(*arguments, **options):
-    calls.append(1)
+def stalling(shelf, key):
+    calls.append(key)
     if len(calls) > 2:
         threading.Event().wait()
-    return distances(*arguments, **options)
+    return get(shelf, key)
 
 
-Space.distances = stalling
+StoredShelf.get = stalling
 """
 
 
