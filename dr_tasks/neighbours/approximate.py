@@ -15,10 +15,11 @@ from nearfar.dr_tasks.neighbours import cells as cell_tree
 from nearfar.dr_tasks.neighbours import recall, regions
 from nearfar.dr_tasks.neighbours import sketch as sketches
 from nearfar.dr_tasks.neighbours.cells import Cells
-from nearfar.dr_tasks.neighbours.graph import Arrays, Keep, power_of_two
+from nearfar.dr_tasks.neighbours.graph import Keep, power_of_two
 from nearfar.dr_tasks.neighbours.kernels import empty_lists, insert
 from nearfar.dr_tasks.neighbours.recall import Truth
-from nearfar.dr_tasks.neighbours.regions import Search, packed, required, stacked, unpacked
+from nearfar.dr_tasks.neighbours.regions import Search
+from nearfar.dr_tasks.neighbours.shuffle import Arrays, packed, required, stacked, unpacked, within
 from nearfar.dr_tasks.neighbours.sketch import Sketch
 from nearfar.dr_tasks.spaces.distances import dense
 from nearfar.dr_tasks.spaces.space import Space
@@ -105,7 +106,7 @@ class Approximation:
         space, layout = self.space, self.layout
         count, size = cell_tree.sample_size(space.items, layout.cell_items, sketch.width)
         chosen, lists = _drawn(space.items, size, seed=2), empty_lists(len(queries), self.k)
-        blocks = [(shard, _within(chosen, shard)) for shard in self.shards]
+        blocks = [(shard, within(chosen, shard)) for shard in self.shards]
         for part in self._map("truth", _true_in_shard, blocks, space, self.k, sketch, queries, samples):
             insert(np.arange(len(queries)), queries, part["indices"], part["distances"], *lists)
         residents = max(layout.region_bytes // (layout.row_bytes + 4 * sketch.width), 4 * layout.cell_items)
@@ -120,7 +121,7 @@ class Approximation:
         self, sketch: Sketch, cells: Cells, truth: Truth, most: int, samples: Shelf
     ) -> tuple[int, bool]:
         needed = np.unique(truth.indices)
-        blocks = [own for shard in self.shards if len(own := _within(needed, shard))]
+        blocks = [own for shard in self.shards if len(own := within(needed, shard))]
         parts = self._map("homes", _homes, blocks, self.space, sketch, cells)
         homes = np.concatenate([part["homes"] for part in parts])[np.searchsorted(needed, truth.indices)]
         shared = samples, sketch, cells, homes, truth.widths, most, self.by_descent
@@ -160,15 +161,11 @@ def _drawn(items: int, count: int, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).choice(items, min(count, items), replace=False))
 
 
-def _within(items: np.ndarray, shard: slice) -> np.ndarray:
-    return items[slice(*np.searchsorted(items, [shard.start, shard.stop]))]
-
-
 def _shelve_samples(
     shard: slice, space: Space, queries: np.ndarray, chosen: np.ndarray, shelf: Shelf
 ) -> Arrays:
-    own = _within(queries, shard)
-    rows = space.rows[np.r_[own, _within(chosen, shard)]]
+    own = within(queries, shard)
+    rows = space.rows[np.r_[own, within(chosen, shard)]]
     shelf.put(f"rows-{shard.start}", packed(rows) | {"queries": np.array(len(own))})
     return {}
 

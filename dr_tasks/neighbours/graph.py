@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearfar.dr_tasks.executor import BLOCK_BYTES, Executor, row_blocks
+from nearfar.dr_tasks.neighbours.shuffle import Arrays
 from nearfar.dr_tasks.numerics.ordering import nearest
 from nearfar.dr_tasks.spaces.distances import Rows
 from nearfar.dr_tasks.spaces.space import Space
@@ -19,7 +20,6 @@ EXACT_UP_TO = 30_000  # items
 WIDE_UP_TO, WIDE = 200_000, 96
 SHARD_EDGES = 2**21
 
-Arrays = dict[str, Any]
 # `keep(start, indices, distances)` runs in the task that finished a shard, and gives what the driver gets.
 Keep = Callable[[int, np.ndarray, np.ndarray], Arrays]
 

@@ -14,13 +14,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from nearfar.dr_tasks.executor import Shelf, row_blocks
 from nearfar.dr_tasks.neighbours.cells import Cells
 from nearfar.dr_tasks.neighbours.descent import descend
-from nearfar.dr_tasks.neighbours.graph import Arrays, Keep, exact_lists
+from nearfar.dr_tasks.neighbours.graph import Keep, exact_lists
 from nearfar.dr_tasks.neighbours.kernels import Grouped, empty_lists, insert, squared_distances
+from nearfar.dr_tasks.neighbours.shuffle import Arrays, packed, required, stacked, unpacked, within
 from nearfar.dr_tasks.neighbours.sketch import Sketch
 from nearfar.dr_tasks.spaces.distances import dense, on_sphere
 from nearfar.dr_tasks.spaces.space import Space
@@ -29,10 +29,6 @@ BATCH_BYTES = 96 * 2**20  # of visitors that are searched together
 # Residents of one cell that can be found. More than these are duplicates, as a rule, and the first will do.
 CROWD = 4096
 ON_SPHERE = ("cosine", "correlation")
-
-
-class LostPart(RuntimeError):
-    """Something that a finished step left on the shelf is gone, so the search must start again."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +108,7 @@ def merge_shard(task: tuple[slice, list[int]], search: Search, queries: np.ndarr
         )
     if len(short := np.flatnonzero(indices[:, -1] < 0)):  # their cells held too few items
         indices[short], distances[short] = exact_lists(short + shard.start, search.space, search.k)
-    own = queries[(queries >= shard.start) & (queries < shard.stop)]
+    own = within(queries, shard)
     return keep(shard.start, indices, distances) | {"sampled": distances[own - shard.start]}
 
 
@@ -197,29 +193,3 @@ def _batches(
 def _joined(parts: list[Arrays]) -> Arrays:
     """Takes the arrays out of the parts, so that each is freed as soon as it is copied."""
     return {name: stacked([part.pop(name) for part in parts]) for name in list(parts[0])}
-
-
-def stacked(arrays: list[Any]) -> Any:
-    if len(arrays) == 1:
-        return arrays[0]
-    return sparse.vstack(arrays, format="csr") if sparse.issparse(arrays[0]) else np.concatenate(arrays)
-
-
-def packed(rows: Any) -> Arrays:
-    """Dense or sparse rows, as plain arrays for a shelf."""
-    if not sparse.issparse(rows):
-        return {"rows": rows}
-    return {name: np.asarray(getattr(rows, name)) for name in ("data", "indices", "indptr", "shape")}
-
-
-def unpacked(part: Arrays) -> Arrays:
-    if "indptr" in part:
-        arrays = part.pop("data"), part.pop("indices"), part.pop("indptr")
-        part["rows"] = sparse.csr_array(arrays, shape=tuple(part.pop("shape")))
-    return part
-
-
-def required(shelf: Shelf, key: str) -> Arrays:
-    if (found := shelf.get(key)) is None:
-        raise LostPart(f"The neighbour search lost its part {key}.")
-    return found

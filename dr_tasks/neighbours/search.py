@@ -12,13 +12,13 @@ from nearfar.dr_tasks.neighbours.approximate import Approximation, Layout
 from nearfar.dr_tasks.neighbours.graph import (
     EXACT_UP_TO,
     SHARD_EDGES,
-    Arrays,
     Graph,
     Keep,
     exact_lists,
     power_of_two,
 )
 from nearfar.dr_tasks.neighbours.recall import TARGET
+from nearfar.dr_tasks.neighbours.shuffle import Arrays
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import BadInput
 from nearfar.notes import Note

@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from nearfar.dr_tasks.executor import Executor, row_blocks
-from nearfar.dr_tasks.quality import spearman, tally
-from nearfar.dr_tasks.quality.curves import area, rank_curves, rank_edges, worst_penalty
+from nearfar.dr_tasks.executor import Executor
+from nearfar.dr_tasks.quality import segments, spearman, tally
+from nearfar.dr_tasks.quality.curves import area, interpolated_curves, rank_curves, rank_edges, worst_penalty
 from nearfar.dr_tasks.quality.intervals import Interval, interval
 from nearfar.dr_tasks.quality.procrustes import procrustes
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import BadInput
 from nearfar.scores import SCORES
 
-VERSION = 1
+VERSION = 2
 EXACT_UP_TO = 100_000  # items; above, so many queries are ranked against the whole bank:
 QUERIES = 5000
 POINTS_UP_TO = 300  # items whose Shepard diagram keeps each pair
-TASKS = 48  # at least, for a large space; each returns arrays as long as the space
 
 
 @dataclass(frozen=True)
@@ -92,16 +91,13 @@ def assess_maps(
     )
     partners = (
         np.empty((len(queries), 0), int)
-        if sampling.exact_spearman
+        if sampling.exact_spearman and not sampling.queries
         else spearman.draw_partners(queries, items, rng)
     )
-    scoring = tally.Scoring(
-        space, tuple(np.ascontiguousarray(y.T) for y in maps), sampling.k, executor.block_bytes
-    )
-    size = space.blocks(executor.block_bytes * 3 // 4, len(queries))[0].stop
-    size *= max(1, len(queries) // (size * max(TASKS, 4 * executor.cores)))
-    blocks = [(queries[span], partners[span]) for span in row_blocks(len(queries), size)]
-    total = tally.combine(executor.map(tally.tally_items, blocks, scoring, resume="ranks"))
+    if sampling.queries and segments.suits(space, sampling.k):
+        total = segments.count_by_segments(space, maps, queries, partners, sampling.k, executor)
+    else:
+        total = tally.rank_all_pairs(space, maps, queries, partners, sampling.k, executor)
 
     correlations: list[tuple[float | None, Interval | None]]
     if sampling.exact_spearman:
@@ -115,7 +111,10 @@ def assess_maps(
 
     found = []
     for m, y in enumerate(maps):
-        curves = rank_curves(total["counts"][m], len(queries))
+        if "counts" in total:
+            curves = rank_curves(total["counts"][m], len(queries))
+        else:
+            curves = interpolated_curves(total["sizes"], *total["curves"][m])
         scores, intervals = _item_scores(total, m, area(curves["r_nx"]), items, sampling)
         scores |= {"spearman": correlations[m][0]}
         if spread := correlations[m][1]:
@@ -173,6 +172,8 @@ def _details(total: tally.Tally, m: int, y: np.ndarray, space: Space) -> dict[st
     details = {
         "neighbours": total["neighbours"][:, m].copy(),
         "data_neighbours": total["data_neighbours"],
+        "neighbour_distances": total["neighbour_distances"][:, m].copy(),
+        "data_neighbour_distances": total["data_neighbour_distances"],
         "coranking": total["coranking"][m],
         "coranking_edges": rank_edges(space.items),
         "shepard": shepard[:rows, :columns],

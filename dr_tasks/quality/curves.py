@@ -16,6 +16,13 @@ def rank_curves(counts: np.ndarray, queries: int) -> dict[str, np.ndarray]:
     }
 
 
+def interpolated_curves(sizes: np.ndarray, r_nx: np.ndarray, b_nx: np.ndarray) -> dict[str, np.ndarray]:
+    """For K = 1..N-2, from their values at some `sizes` of K, the first and the last among them."""
+    k = np.arange(1.0, sizes[-1] + 1)
+    r_nx, others = np.interp(k, sizes, r_nx), len(k) + 1
+    return {"q_nx": (r_nx * (others - k) + k) / others, "r_nx": r_nx, "b_nx": np.interp(k, sizes, b_nx)}
+
+
 def area(r_nx: np.ndarray) -> float:
     weights = 1 / np.arange(1, len(r_nx) + 1)
     return float((r_nx * weights).sum() / weights.sum())

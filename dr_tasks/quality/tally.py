@@ -5,19 +5,20 @@ items are cut into blocks.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numba
 import numpy as np
 
-from nearfar.dr_tasks.executor import row_blocks
+from nearfar.dr_tasks.executor import Executor, row_blocks
 from nearfar.dr_tasks.numerics.ordering import index_bits, pack, sort_keys
 from nearfar.dr_tasks.quality.curves import pair_worth, rank_edges
 from nearfar.dr_tasks.spaces.space import Space
 
 NEIGHBOURS = 15  # kept for each item
 DATA_BINS, MAP_BINS = 128, 80  # of the Shepard histogram
+TASKS = 48  # at least, for a large space; each returns arrays as long as the space
 # The columns of an item's sums.
 AREA, INTRUSION, EXTRUSION, CROSS, MAP_SQUARES = range(5)
 
@@ -37,7 +38,22 @@ def map_reach(axes: np.ndarray) -> float:
     return 1.0001 * float(np.linalg.norm(np.ptp(axes, axis=1))) or 1.0
 
 
-def tally_items(block: tuple[np.ndarray, np.ndarray], scoring: Scoring) -> Tally:
+def rank_all_pairs(
+    space: Space,
+    maps: Sequence[np.ndarray],
+    queries: np.ndarray,
+    partners: np.ndarray,
+    k: int,
+    executor: Executor,
+) -> Tally:
+    scoring = Scoring(space, tuple(np.ascontiguousarray(y.T) for y in maps), k, executor.block_bytes)
+    size = space.blocks(executor.block_bytes * 3 // 4, len(queries))[0].stop
+    size *= max(1, len(queries) // (size * max(TASKS, 4 * executor.cores)))
+    blocks = [(queries[span], partners[span]) for span in row_blocks(len(queries), size)]
+    return combine(executor.map(_tally_items, blocks, scoring, resume="ranks"))
+
+
+def _tally_items(block: tuple[np.ndarray, np.ndarray], scoring: Scoring) -> Tally:
     """`block` is the query items and, for each, the partners whose distance is wanted."""
     queries, partners = block
     parts = scoring.space.blocks(scoring.block_bytes * 3 // 4, len(queries))
@@ -113,6 +129,8 @@ def _tally(queries: np.ndarray, partners: np.ndarray, scoring: Scoring) -> Tally
         "sums": sums.transpose(1, 0, 2),
         "neighbours": neighbours[:maps].transpose(1, 0, 2),
         "data_neighbours": neighbours[maps],
+        "neighbour_distances": np.take_along_axis(deltas[None], neighbours[:maps], axis=2).transpose(1, 0, 2),
+        "data_neighbour_distances": np.take_along_axis(deltas, neighbours[maps], axis=1),
         "data_squares": data_sums[:, 0],
         "chance": data_sums[:, 1] - constant,
         "pairs": pairs,

@@ -157,6 +157,7 @@ def test_scores_are_identical_however_the_items_are_cut():
 @pytest.mark.parametrize("queries", [None, 300])
 def test_intervals_cover_the_exact_value_as_often_as_they_claim(queries, monkeypatch):
     monkeypatch.setattr("nearfar.dr_tasks.quality.spearman.SAMPLED_PAIRS", 12_000)
+    monkeypatch.setattr("nearfar.dr_tasks.quality.ladders.HEAD", 128)
     x, y = noisy_map(600 if queries is None else 1200)
     exact, trials = nearfar.assess(x, y).scores, 200
     found = [

@@ -1,0 +1,200 @@
+"""Scores from a sample of queries. Each segment of the bank meets all of them, and is read once for it.
+
+1. Blocks of queries fill their ladders in each map.
+2. Segments fill ladders in the data, add up the sums of stress, and pick out the distances of wanted pairs.
+3. Blocks of queries join the segments' ladders and compare them with the maps'.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numba
+import numpy as np
+
+from nearfar.dr_tasks.executor import Executor, Shelf, row_blocks
+from nearfar.dr_tasks.neighbours.shuffle import Arrays, packed, required, stacked, unpacked, within
+from nearfar.dr_tasks.quality import ladders, tally
+from nearfar.dr_tasks.quality.ladders import EMPTY, Ladders
+from nearfar.dr_tasks.spaces.distances import distances
+from nearfar.dr_tasks.spaces.space import Space
+
+SEGMENT_ITEMS, MOST_SEGMENTS = 2**16, 64
+QUERIES_IN_BLOCK, PANEL_ITEMS = 500, 4096  # their distances are few enough for the allocator to reuse
+READ_VALUES = 2**23  # of the bank, at a time
+
+
+def suits(space: Space, k: int) -> bool:
+    return space.has_coordinates and space.weights is None and k <= ladders.HEAD
+
+
+def count_by_segments(
+    space: Space,
+    maps: Sequence[np.ndarray],
+    queries: np.ndarray,
+    partners: np.ndarray,
+    k: int,
+    executor: Executor,
+) -> tally.Tally:
+    """What `tally.rank_all_pairs` gives, with the curves in place of their counts."""
+    items, shelf = space.items, executor.shelf("ladders")
+    blocks = [(block.start, queries[block]) for block in row_blocks(len(queries), QUERIES_IN_BLOCK)]
+    segments = row_blocks(items, max(min(SEGMENT_ITEMS, -(-items // 4)), -(-items // MOST_SEGMENTS)))
+    kept = min(tally.NEIGHBOURS, items - 1)
+    listed = executor.map(_in_maps, blocks, maps, max(k, kept), shelf, resume="map ladders")
+    near = np.concatenate([part["near"] for part in listed])  # (queries, maps, the nearest)
+    gathering = [(segment.start, within(queries, segment)) for segment in segments]
+    list(executor.map(_shelve_queries, gathering, space, shelf, resume="query rows"))
+
+    wanted = np.hstack([partners, near.reshape(len(queries), -1)])
+    deltas, sums = np.empty(wanted.shape), np.zeros((len(queries), 1 + 2 * len(maps)))
+    counting = (space, maps, segments, queries, wanted.astype(np.int32), shelf)
+    for part in executor.map(_in_segment, segments, *counting, resume="segments"):
+        deltas.flat[part["places"]] = part["deltas"]
+        sums += part["sums"]
+    pairs, near_deltas = deltas[:, : partners.shape[1]], deltas[:, partners.shape[1] :].reshape(near.shape)
+
+    sizes, weights = ladders.grid(items)
+    comparing = (maps, segments, np.ascontiguousarray(near_deltas[:, :, :k]), sizes, weights, kept, shelf)
+    parts = list(executor.map(_compared, blocks, *comparing, resume="compared"))
+    shelf.clear()
+    names = ("sums", "chance", "data_neighbours", "data_neighbour_distances")
+    total = {name: np.concatenate([part[name] for part in parts]) for name in names}
+    total["sums"][:, :, tally.CROSS], total["sums"][:, :, tally.MAP_SQUARES] = sums[:, 1::2], sums[:, 2::2]
+    exponent = math.frexp(max(float(pairs.max()), 1e-300))[1]
+    return total | {
+        "sizes": sizes,
+        "curves": np.sum([part["curves"] for part in parts], axis=0) / len(queries),
+        "coranking": np.sum([part["coranking"] for part in parts], axis=0).round().astype(np.int64),
+        "shepard": np.stack([_shepard(y, queries, partners, pairs, exponent) for y in maps]),
+        "exponent": np.array(exponent),
+        "neighbours": near[:, :, :kept],
+        "neighbour_distances": near_deltas[:, :, :kept],
+        "data_squares": sums[:, 0],
+        "pairs": pairs,
+    }
+
+
+def _shepard(
+    y: np.ndarray, queries: np.ndarray, partners: np.ndarray, deltas: np.ndarray, exponent: int
+) -> Any:
+    d = np.sqrt(sum((axis[queries, None] - axis[partners]) ** 2 for axis in y.T))
+    rows = (deltas * (tally.DATA_BINS / 2.0**exponent)).astype(int)
+    cells = rows * tally.MAP_BINS + (d * (tally.MAP_BINS / tally.map_reach(y.T))).astype(int)
+    return np.bincount(cells.ravel(), minlength=tally.DATA_BINS * tally.MAP_BINS).reshape(-1, tally.MAP_BINS)
+
+
+def _in_maps(block: tuple[int, np.ndarray], maps: Sequence[np.ndarray], count: int, shelf: Shelf) -> Arrays:
+    (first, queries), near = block, []
+    for m, y in enumerate(maps):
+        found = Ladders.empty(len(y), queries)
+        for panel in row_blocks(len(y), 4 * PANEL_ITEMS):
+            axes, samples = np.ascontiguousarray(y[panel].T), found.samples(panel)
+            for rows in row_blocks(len(queries), 4):  # so few that their squares stay in the cache
+                found.add(rows, _squares(y[queries[rows]], axes), samples)
+        found.keys.sort()
+        shelf.put(f"map-{m}-{first}", {"keys": found.keys})
+        near.append(found.nearest(count)[0])
+    return {"near": np.stack(near, axis=1)}
+
+
+def _shelve_queries(block: tuple[int, np.ndarray], space: Space, shelf: Shelf) -> Arrays:
+    start, queries = block
+    shelf.put(f"queries-{start}", packed(space.rows[queries]))
+    return {}
+
+
+def _in_segment(
+    segment: slice,
+    space: Space,
+    maps: Sequence[np.ndarray],
+    segments: list[slice],
+    queries: np.ndarray,
+    wanted: np.ndarray,
+    shelf: Shelf,
+) -> Arrays:
+    query_rows = stacked([unpacked(required(shelf, f"queries-{one.start}"))["rows"] for one in segments])
+    found, sums = Ladders.empty(space.items, queries), np.zeros((len(queries), 1 + 2 * len(maps)))
+    places = np.flatnonzero((wanted >= segment.start) & (wanted < segment.stop))
+    askers, others, deltas = places // wanted.shape[1], wanted.flat[places], np.empty(len(places))
+    size = PANEL_ITEMS if space.is_sparse else min(max(READ_VALUES // space.rows.shape[1], 256), PANEL_ITEMS)
+    for start in range(segment.start, segment.stop, size):
+        panel = slice(start, min(start + size, segment.stop))
+        rows, samples = space.rows[panel], found.samples(panel)
+        axes = [np.ascontiguousarray(y[panel].T) for y in maps]
+        here = np.flatnonzero((others >= panel.start) & (others < panel.stop))
+        for block in row_blocks(len(queries), QUERIES_IN_BLOCK):
+            values = distances(query_rows[block], rows, space.metric)
+            found.add(block, values, samples)
+            picked = here[slice(*np.searchsorted(askers[here], [block.start, block.stop]))]
+            deltas[picked] = values[askers[picked] - block.start, others[picked] - start]
+            for m, y in enumerate(maps):
+                _add_sums(values, y[queries[block]], axes[m], sums[block], m)
+    for block in row_blocks(len(queries), QUERIES_IN_BLOCK):
+        keys = found.keys[block]
+        shelf.put(
+            f"data-{segment.start}-{block.start}", {"keys": keys[keys != EMPTY], "sizes": found.sizes[block]}
+        )
+    return {"places": places, "deltas": deltas, "sums": sums}
+
+
+def _compared(
+    block: tuple[int, np.ndarray],
+    maps: Sequence[np.ndarray],
+    segments: list[slice],
+    near_deltas: np.ndarray,
+    sizes: np.ndarray,
+    weights: np.ndarray,
+    kept: int,
+    shelf: Shelf,
+) -> Arrays:
+    (first, queries), items = block, len(maps[0])
+    data = Ladders.empty(items, queries)
+    for segment in segments:
+        data.merge(**required(shelf, f"data-{segment.start}-{first}"))
+    data.keys.sort()
+    sums, curves, coranking = np.zeros((len(queries), len(maps), 5)), [], []
+    for m, y in enumerate(maps):
+        drawn = Ladders(items, queries, required(shelf, f"map-{m}-{first}")["keys"], data.sizes)
+        found = ladders.compare(data, drawn, y, near_deltas[first : first + len(queries), m], sizes)
+        sums[:, m, tally.AREA] = found["r_nx"] @ weights
+        sums[:, m, [tally.INTRUSION, tally.EXTRUSION]] = found["penalties"]
+        curves.append([found["r_nx"].sum(axis=0), found["b_nx"].sum(axis=0)])
+        coranking.append(found["coranking"])
+    neighbours, deltas = data.nearest(kept)
+    return {
+        "sums": sums,
+        "curves": np.array(curves),
+        "coranking": np.array(coranking),
+        "chance": found["chance"] @ weights,
+        "data_neighbours": neighbours,
+        "data_neighbour_distances": deltas,
+    }
+
+
+@numba.njit(nogil=True, cache=True)
+def _squares(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Squared distances from points, (queries, dims), to items, (dims, items)."""
+    out = np.zeros((len(points), axes.shape[1]))
+    for i in range(len(points)):
+        row = out[i]
+        for axis in range(len(axes)):
+            values, at = axes[axis], points[i, axis]
+            for j in range(len(row)):
+                row[j] += (values[j] - at) ** 2
+    return out
+
+
+@numba.njit(nogil=True, cache=True, fastmath={"reassoc"})
+def _add_sums(deltas: np.ndarray, points: np.ndarray, axes: np.ndarray, sums: np.ndarray, m: int) -> None:
+    """A row of `sums` is the sum of delta², and then for each map those of delta d and of d²."""
+    for i in range(len(points)):
+        squares, delta = _squares(points[i : i + 1], axes)[0], deltas[i]
+        data = cross = own = 0.0
+        for j in range(len(delta)):
+            data += delta[j] * delta[j]
+            cross += delta[j] * np.sqrt(squares[j])
+            own += squares[j]
+        sums[i, 0] += 0.0 if m else data
+        sums[i, 1 + 2 * m] += cross
+        sums[i, 2 + 2 * m] += own
