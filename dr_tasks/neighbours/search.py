@@ -126,7 +126,7 @@ def recall_warnings(recall: dict[int, float] | None) -> list[Note]:
         f"The neighbour graph holds about {least:.1%} of each item's {k} true neighbours, short of the "
         f"target of {TARGET:.0%}, though the search was widened. --search exact finds them all."
     )
-    return [Note("low_recall", sentence, k=k, recall=least, target=TARGET)]
+    return [Note("low-recall", sentence, k=k, recall=least, target=TARGET)]
 
 
 def _exact_shard(shard: slice, space: Space, k: int, block_bytes: int, keep: Keep) -> Arrays:

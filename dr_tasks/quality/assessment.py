@@ -12,7 +12,6 @@ from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.quality import segments, spearman, tally
 from nearfar.dr_tasks.quality.curves import area, interpolated_curves, rank_curves, rank_edges, worst_penalty
 from nearfar.dr_tasks.quality.intervals import Interval, interval
-from nearfar.dr_tasks.quality.procrustes import procrustes
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import BadInput
 from nearfar.scores import SCORES
@@ -185,10 +184,3 @@ def _details(total: tally.Tally, m: int, y: np.ndarray, space: Space) -> dict[st
         points = np.column_stack([space.distances(slice(None))[pairs], pdist(y)])
         details["shepard_points"] = points if space.weights is None else points[space.weights[:][pairs] > 0]
     return details
-
-
-def procrustes_scores(
-    space: Space, maps: Sequence[np.ndarray], executor: Executor
-) -> list[dict[str, float | None]]:
-    found = procrustes(space, maps, executor) if space.has_coordinates else [(None, None)] * len(maps)
-    return [{"procrustes": share, "procrustes_m2": raw} for share, raw in found]

@@ -13,6 +13,13 @@ from nearfar.dr_tasks.spaces.space import Space
 PANEL_VALUES, PANELS_IN_BLOCK = 2**21, 16
 
 
+def procrustes_scores(
+    space: Space, maps: Sequence[np.ndarray], executor: Executor
+) -> list[dict[str, float | None]]:
+    found = procrustes(space, maps, executor) if space.has_coordinates else [(None, None)] * len(maps)
+    return [{"procrustes": share, "procrustes_m2": raw} for share, raw in found]
+
+
 def procrustes(space: Space, maps: Sequence[np.ndarray], executor: Executor) -> list[tuple[float, float]]:
     """M² = |X|² - (sum of the singular values of X'Y)² / |Y|², for centred X and Y.
 

@@ -2,7 +2,8 @@
 
 from dataclasses import asdict
 
-from nearfar.dr_tasks.quality import assessment
+from nearfar.dr_tasks.neighbours.shuffle import LostPart
+from nearfar.dr_tasks.quality import assessment, segments
 from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
 from nearfar.dr_tasks.quality.tally import NEIGHBOURS
 from nearfar.flows.planning.plan import Plan
@@ -26,7 +27,12 @@ def _steps(plan: Plan) -> list[Step]:
 
 def _build(drafts: list[Draft], inputs: list[Inputs], executor: DaskExecutor) -> list[dict]:
     maps, attrs = [one["map"].read("coordinates") for one in inputs], []
-    found = assess_maps(inputs[0].space, maps, executor, inputs[0].options)
+    try:
+        found = assess_maps(inputs[0].space, maps, executor, inputs[0].options)
+    except LostPart:  # as when work/ was emptied in part since an interruption
+        if executor.parts:
+            executor.parts.clear()
+        found = assess_maps(inputs[0].space, maps, executor, inputs[0].options)
     for draft, one in zip(drafts, found, strict=True):
         for name in ("q_nx", "r_nx", "b_nx", "item_auc", "queries"):
             draft.write(name, getattr(one, name), ("k" if name.endswith("nx") else "query",))
@@ -39,10 +45,11 @@ def _build(drafts: list[Draft], inputs: list[Inputs], executor: DaskExecutor) ->
 def _cost(plan: Plan, step: Step) -> Cost:
     items, queries = plan.space.items, plan.sampling.queries or plan.space.items
     # The data's distances are computed once for all maps.
-    seconds = items * queries * (2e-8 + plan.pair_seconds / len(plan.names))
+    by_segments = plan.sampling.queries and segments.suits(plan.space, plan.sampling.k)
+    seconds = items * queries * ((3e-9 if by_segments else 2e-8) + plan.pair_seconds / len(plan.names))
     advice = ("leave out --exact",) if plan.exact else ()
     return Cost(
-        "", plan.sampling.memory(items), 24 * items + (16 + 8 * NEIGHBOURS) * queries, seconds, advice
+        "", plan.sampling.memory(items), 24 * items + (16 + 24 * NEIGHBOURS) * queries, seconds, advice
     )
 
 

@@ -1,21 +1,30 @@
 """The neighbour graph, as an artifact."""
 
+from functools import partial
+
 import numpy as np
 
-from nearfar.dr_tasks.executor import row_blocks
-from nearfar.dr_tasks.neighbours.graph import Graph
-from nearfar.dr_tasks.neighbours.search import graph_identity, is_exact, neighbour_graph, task_memory
+from nearfar.dr_tasks.neighbours.graph import Graph, power_of_two
+from nearfar.dr_tasks.neighbours.search import (
+    Sharded,
+    graph_identity,
+    recall_warnings,
+    search_for,
+    task_memory,
+)
+from nearfar.dr_tasks.neighbours.shuffle import LostPart
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.flows.planning.plan import Plan
 from nearfar.flows.runtime.dask_executor import DaskExecutor
 from nearfar.flows.stages.stage import Cost, Stage, Step, graph_step
-from nearfar.notes import Note, as_note
+from nearfar.notes import Note, as_note, notes_json
+from nearfar.storage.core import chunks
 from nearfar.storage.core.artifact import Artifact
-from nearfar.storage.core.draft import Draft
+from nearfar.storage.core.draft import ArrayWriter, Draft
 from nearfar.storage.core.records import SourceRecord
 from nearfar.storage.core.store import make_ref
 
-RECALL_WARNING = 0.9
+ARRAYS = {"indices": np.int32, "distances": np.float64}
 
 
 def graph_ref(space_ref: str, space: Space, k: int, search: str) -> str:
@@ -23,11 +32,42 @@ def graph_ref(space_ref: str, space: Space, k: int, search: str) -> str:
 
 
 def build_graph(draft: Draft, space: Space, executor: DaskExecutor, k: int, search: str) -> dict:
-    graph = neighbour_graph(space, k, executor, search)
-    draft.write("indices", graph.indices, ("item", "neighbour"))
-    draft.write("distances", graph.distances, ("item", "neighbour"))
-    recall = graph.recall or {k: 1.0}
-    return {"k": k, "exact": graph.recall is None, "recall": recall[k], "recall_by_k": recall}
+    """The task that finishes a shard writes it, so the driver gets only receipts."""
+    sharded, shape = Sharded.of(space, k, search), (space.items, k)
+    chunk_rows = min(sharded.layout.shard_rows, power_of_two(chunks.CHUNK_BYTES // (8 * k)))
+    keep = partial(
+        _write_shard, *(draft.declare(name, shape, kind, chunk_rows) for name, kind in ARRAYS.items())
+    )
+    try:
+        receipts, measured = sharded.run(executor, keep)
+    except LostPart:  # as when work/ was emptied in part since an interruption
+        draft.parts.clear()
+        receipts, measured = sharded.run(executor, keep)
+    for receipt in receipts:
+        draft.add(receipt)
+    recall = measured or {k: 1.0}
+    return {
+        "k": k,
+        "exact": measured is None,
+        "search": sharded.search,
+        "recall": recall[k],
+        "recall_by_k": recall,
+        "warnings": notes_json(recall_warnings(measured)),
+    }
+
+
+def _write_shard(
+    to_indices: ArrayWriter, to_distances: ArrayWriter, start: int, indices: np.ndarray, distances: np.ndarray
+) -> dict[str, str]:
+    return to_indices.put(start, indices) | to_distances.put(start, distances)
+
+
+def open_graph(stored: Artifact, k: int) -> Graph:
+    """The first k neighbours, which stay in the store until a shard of them is read."""
+    recall = {int(width): share for width, share in stored.attrs["recall_by_k"].items()}
+    return Graph(
+        stored.array("indices"), stored.array("distances"), None if stored.attrs["exact"] else recall
+    ).cut(k)
 
 
 def open_graph(stored: Artifact, k: int) -> Graph:
@@ -36,26 +76,20 @@ def open_graph(stored: Artifact, k: int) -> Graph:
 
 
 def read_graph(stored: Artifact, k: int) -> Graph:
-    """The first k neighbours, without ever holding the wider graph."""
-    parts = []
-    for array in (stored.array("indices"), stored.array("distances")):
-        parts.append(np.empty((array.shape[0], min(k, array.shape[1])), array.dtype))
-        for block in row_blocks(array.shape[0], 2**15):
-            parts[-1][block] = array[block][:, :k]
-    recall = (
-        None
-        if stored.attrs["exact"]
-        else {int(at): value for at, value in stored.attrs["recall_by_k"].items()}
-    )
-    return Graph(parts[0], parts[1], recall)
+    return open_graph(stored, k).loaded()
 
 
 def _cost(plan: Plan, step: Step) -> Cost:
-    items, k, exact = plan.space.items, step.options[0], is_exact(plan.space, plan.search)
-    seconds = items**2 * (5e-9 + plan.pair_seconds) if exact else items * (1e-4 + 3e-6 * k)
-    return Cost(
-        "exact" if exact else "approximate", task_memory(plan.space, k, plan.search), 12 * k * items, seconds
-    )
+    space, k = plan.space, step.options[0]
+    search = search_for(space, plan.search)
+    if space.metric == "neighbours":
+        seconds = 1e-6 * k
+    elif search == "exact":
+        seconds = space.items * (3e-9 + plan.pair_seconds)
+    else:
+        seconds = (5e-5 + 5e-7 * k) * (1 if search == "cells" else 6)
+    detail = "exact" if search == "exact" else "approximate"
+    return Cost(detail, task_memory(space, k, plan.search), 12 * k * space.items, seconds * space.items)
 
 
 def _record(graph: Artifact, source: SourceRecord) -> None:
@@ -64,8 +98,7 @@ def _record(graph: Artifact, source: SourceRecord) -> None:
     if not graph.attrs["exact"]:
         k, recall = graph.attrs["k"], graph.attrs["recall"]
         text = f"The graph (k={k}) is approximate: its recall is {recall:.4f} on a sample."
-        notes = source.warnings if recall < RECALL_WARNING else source.notes
-        notes.append(Note("approximate-graph", text, k=k, recall=recall))
+        source.notes.append(Note("approximate-graph", text, k=k, recall=recall))
 
 
 STAGE = Stage(

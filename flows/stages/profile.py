@@ -3,7 +3,7 @@
 from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.spaces import profile
 from nearfar.dr_tasks.spaces.space import Space
-from nearfar.flows.stages.graph import read_graph
+from nearfar.flows.stages.graph import open_graph
 from nearfar.flows.stages.stage import Cost, Stage, Step, graph_step
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.draft import Draft
@@ -15,7 +15,7 @@ def profile_ref(space: str, graph: Artifact) -> str:
 
 
 def build_profile(draft: Draft, space: Space, graph: Artifact, executor: Executor) -> dict:
-    arrays, attrs = profile.profile_space(space, read_graph(graph, profile.K), executor)
+    arrays, attrs = profile.profile_space(space, open_graph(graph, profile.K), executor)
     for name, values in arrays.items():
         draft.write(name, values)
     return attrs

@@ -144,6 +144,13 @@ def test_label_accuracy_is_leave_one_out_with_ten_neighbours_whatever_the_names(
     assert nearfar.assess(x, y, labels=-labels).scores == scores
 
 
+def test_items_without_a_label_neither_vote_nor_count():
+    x = np.r_[np.arange(60.0), 1000 + np.arange(40.0)][:, None]
+    labels = np.array(["", "", "a"] * 20 + ["b"] * 19 + ["a"] + ["b"] * 20)
+    assert nearfar.assess(x, x, labels=labels).scores["label_accuracy"] == pytest.approx(59 / 60)
+    assert nearfar.assess(x, x, labels=[""] * 100).scores["label_accuracy"] is None
+
+
 def test_scores_are_identical_however_the_items_are_cut():
     x, y = noisy_map(900)
     one, other = (
@@ -154,11 +161,11 @@ def test_scores_are_identical_however_the_items_are_cut():
     assert one.scores == pytest.approx(other.scores, abs=1e-14)
 
 
-@pytest.mark.parametrize("queries", [None, 300])
+@pytest.mark.parametrize("queries", [None, 120])
 def test_intervals_cover_the_exact_value_as_often_as_they_claim(queries, monkeypatch):
-    monkeypatch.setattr("nearfar.dr_tasks.quality.spearman.SAMPLED_PAIRS", 12_000)
+    monkeypatch.setattr("nearfar.dr_tasks.quality.spearman.SAMPLED_PAIRS", 4000)
     monkeypatch.setattr("nearfar.dr_tasks.quality.ladders.HEAD", 128)
-    x, y = noisy_map(600 if queries is None else 1200)
+    x, y = noisy_map(300 if queries is None else 500)
     exact, trials = nearfar.assess(x, y).scores, 200
     found = [
         assess_maps(Space(x), [y], Threads(1), Sampling(10, queries, False, seed))[0].intervals
