@@ -82,7 +82,7 @@ SCORES = (
         higher_is_better=False,
         optimised_by="pca",
         brief=True,
-        function="nearfar.dr_tasks.quality.assessment:procrustes_scores",
+        function="nearfar.dr_tasks.quality.procrustes:procrustes_scores",
     ),
     ACCURACY,
 )

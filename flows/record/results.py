@@ -166,8 +166,10 @@ def scored(
             if tuning and tuning.k:
                 more.append(({"rnx_range": _range_area(assessment.read("r_nx"), *tuning.k)}, {}))
             if labelled:
-                arrays = (assessment.read(name) for name in ("queries", "neighbours", "data_neighbours"))
-                more.append(with_labels(labelled[1][plan.stored.kept], plan.space.items, *arrays))
+                queries, near, data_near = map(assessment.read, ("queries", "neighbours", "data_neighbours"))
+                blank = 0 if labelled[0][0] == "" else None  # the names are sorted
+                codes = labelled[1][plan.stored.kept]
+                more.append(with_labels(codes, plan.space.items, queries, near, data_near, unlabelled=blank))
             for scores, intervals in more:
                 result.scores |= scores
                 result.intervals |= {name: list(ends) for name, ends in intervals.items()}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfar.dr_tasks.executor import Executor
+from nearfar.dr_tasks.executor import Executor, Threads
 from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
 from nearfar.dr_tasks.spaces.checks import FEWEST_ITEMS
 from nearfar.dr_tasks.spaces.space import Space
@@ -47,6 +47,8 @@ def _assessed(
     if new := [name for name, note in notes.items() if not note]:
         coordinates = [plan.made[name].read("coordinates")[inliers] for name in new]
         sampling = Sampling.of(len(points), exact=plan.exact)
+        # Sampled scores pass lists between tasks, and on a cluster only an artifact has a shelf for them.
+        executor = Threads() if sampling.queries else executor
         for name, one in zip(new, assess_maps(Space(points), coordinates, executor, sampling), strict=True):
             notes[name] = note = json.dumps({"scores": one.scores, "intervals": one.intervals}).encode()
             store.remember("truth", [assessments[name].ref, truth], note)
