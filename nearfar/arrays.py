@@ -30,7 +30,8 @@ def embed(
     """A map of `x`, with one row for each item.
 
     `method` is a name from `nearfar methods`, or your own function or record; `params` are its parameters.
-    With `metric="precomputed"`, `x` holds dissimilarities, and NaN marks a missing one. `weights`
+    With `metric="precomputed"`, `x` holds dissimilarities, and NaN marks a missing one. With
+    `metric="neighbours"` it is a neighbour graph: a sparse matrix of distances. `weights`
     weighs pairs in the stress family. A default that was lowered is given as a warning, and so is a fit
     on landmarks that was not asked for.
     `embed(x, "rankfit", polish=y)` improves the map `y`.
@@ -61,7 +62,8 @@ def assess(
     """
     space, notes = space_from(x, metric)
     warn(notes)
-    (found,) = assess_maps(space, [check_map(y, space.items)], Threads(), Sampling.of(space.items, k, exact))
+    sampling = Sampling.of(space.items, k, exact, space.metric)
+    (found,) = assess_maps(space, [check_map(y, space.items)], Threads(), sampling)
     if labels is None:
         return found
     near = found.details["neighbours"], found.details["data_neighbours"]

@@ -13,6 +13,7 @@ from nearfar.dr_tasks.methods.registry import find_method
 from nearfar.dr_tasks.neighbours.graph import Graph, width_for
 from nearfar.dr_tasks.neighbours.search import neighbour_graph
 from nearfar.dr_tasks.quality.assessment import check_map
+from nearfar.dr_tasks.reducers.spectral.pivots import PIVOT_MDS
 from nearfar.dr_tasks.spaces.copies import copies_of
 from nearfar.dr_tasks.spaces.distances import Rows
 from nearfar.dr_tasks.spaces.gaps import Narrowed
@@ -24,10 +25,14 @@ PLACING_ARRAYS = 6
 
 
 def shape_of(space: Space, dims: int) -> Shape:
-    return Shape(space.items, space.features, dims, space.has_coordinates and space.is_sparse)
+    return Shape(
+        space.items, space.features, dims, space.has_coordinates and space.is_sparse, space.graph_only
+    )
 
 
 def start_recipe(shape: Shape) -> Recipe:
+    if shape.graph_only:
+        return make_recipe(PIVOT_MDS, {}, replace(shape, graph_only=False), seed=0)
     return make_recipe(find_method("cmds" if shape.features is None else "pca"), {}, shape, seed=0)
 
 

@@ -39,6 +39,7 @@ class Shape:
     features: int | None  # None without coordinates
     dims: int
     sparse: bool = False
+    graph_only: bool = False  # as `Space.graph_only`
 
 
 @dataclass(frozen=True)

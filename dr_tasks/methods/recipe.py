@@ -12,6 +12,7 @@ from pydantic import Field, ValidationError
 from nearfar.dr_tasks.methods.method import Form, Method, Need, Params, Shape, place_among_neighbours
 from nearfar.dr_tasks.methods.parameters import is_plain, shown
 from nearfar.dr_tasks.methods.user_code import UserCode, identify
+from nearfar.dr_tasks.spaces.given_graph import ALL_METHODS_UP_TO, GRAPH_METHODS
 from nearfar.errors import BadInput, Refused, unknown
 from nearfar.notes import Note, as_note
 
@@ -169,6 +170,11 @@ def make_recipe(method: Method, given: Mapping[str, Any], shape: Shape, seed: in
         notes.append(Note("scalable-form", f"Fitted in the scalable form {form.name!r}.", form=form.name))
     if "rows" in form.needs and shape.features is None:
         raise Refused(f"{method.name} needs coordinates, and this source has only dissimilarities.")
+    if shape.graph_only and (method.name not in GRAPH_METHODS or landmarks or "distances" in form.needs):
+        raise Refused(
+            f"{method.name} needs distances that a neighbour graph does not hold. Shortest paths stand in "
+            f"for up to {ALL_METHODS_UP_TO} items; {' and '.join(GRAPH_METHODS)} need only the graph."
+        )
     most = min(form.max_dims or method.max_dims or shape.items, shape.items - 1)
     if shape.dims > most:
         raise Refused(f"{method.name} gives at most {most} dimensions here, not {shape.dims}.")

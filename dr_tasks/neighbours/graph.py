@@ -10,6 +10,7 @@ from nearfar.dr_tasks.executor import BLOCK_BYTES, Executor, row_blocks
 from nearfar.dr_tasks.neighbours.shuffle import Arrays
 from nearfar.dr_tasks.numerics.ordering import nearest
 from nearfar.dr_tasks.spaces.distances import Rows
+from nearfar.dr_tasks.spaces.given_graph import graph_lists
 from nearfar.dr_tasks.spaces.space import Space
 
 # A method gets the first width that holds its own k, so its map never depends on what runs beside it.
@@ -114,6 +115,8 @@ def exact_lists(
     items: np.ndarray, space: Space, k: int, block_bytes: int = BLOCK_BYTES
 ) -> tuple[np.ndarray, np.ndarray]:
     """The true neighbours of these items, and their distances, within one task."""
+    if space.metric == "neighbours":
+        return graph_lists(space.rows, items, k, space.unreachable)
     blocks = (items[block] for block in space.blocks(block_bytes, len(items)))
     indices, distances = zip(*(nearest(space.distances(own), k, own) for own in blocks), strict=True)
     return np.concatenate(indices), np.concatenate(distances)

@@ -19,6 +19,7 @@ from nearfar.scores import SCORES
 VERSION = 2
 EXACT_UP_TO = 100_000  # items; above, so many queries are ranked against the whole bank:
 QUERIES = 5000
+PATH_PAIRS = 10**8  # for the queries of a given neighbour graph, each of which searches all of it
 POINTS_UP_TO = 300  # items whose Shepard diagram keeps each pair
 
 
@@ -32,12 +33,15 @@ class Sampling:
     seed: int = 0
 
     @classmethod
-    def of(cls, items: int, k: int | None = None, exact: bool = False) -> "Sampling":
+    def of(cls, items: int, k: int | None = None, exact: bool = False, metric: str = "") -> "Sampling":
         if k is not None and not 1 <= k <= items - 2:
             raise BadInput(f"k={k} does not suit {items} items: give 1 to {items - 2}.")
+        queries = None if items <= EXACT_UP_TO else QUERIES
+        if metric == "neighbours" and items > spearman.EXACT_UP_TO:
+            queries = min(max(PATH_PAIRS // items, 100), 2000)
         return cls(
             k=k or min(10, (items - 1) // 2),
-            queries=None if exact or items <= EXACT_UP_TO else QUERIES,
+            queries=None if exact else queries,
             exact_spearman=exact or items <= spearman.EXACT_UP_TO,
         )
 

@@ -1,5 +1,6 @@
 """Spaces without coordinates, from matrices as people keep them and from graphs."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ from scipy import sparse
 from nearfar.dr_tasks.executor import row_blocks
 from nearfar.dr_tasks.spaces.checks import LARGEST, SMALLEST, Names, check_count, first_fault
 from nearfar.dr_tasks.spaces.distances import dense
+from nearfar.dr_tasks.spaces.given_graph import graph_distances
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import BadInput
+from nearfar.notes import Note
 
 # Completing a matrix takes time in the cube of its side.
 MOST_INCOMPLETE_ITEMS = 5000
@@ -32,18 +35,21 @@ def matrix_space(matrix: Any, names: Names, ceiling: float | None = None) -> tup
     check_dissimilarities(found, names)
     found, difference = _symmetric(found)
     if difference > 1e-6 * np.nanmax(found):
-        warnings.append(
+        text = (
             f"The matrix is not symmetric (its halves differ by up to {difference:g}), so they were averaged."
         )
+        warnings.append(Note("asymmetric-matrix", text, difference=difference))
     if np.nanmax(found) < SMALLEST:
         raise BadInput("All dissimilarities are 0 or missing, so there is nothing to map.")
     unknown = np.isnan(found)
     if not unknown.any():
         return Space(found, "precomputed"), warnings
-    warnings.append(
-        f"{unknown.sum() // 2} of {len(found) * (len(found) - 1) // 2} dissimilarities are missing. Methods "
+    missing, pairs = int(unknown.sum()) // 2, len(found) * (len(found) - 1) // 2
+    text = (
+        f"{missing} of {pairs} dissimilarities are missing. Methods "
         "that take weights ignore them; the others, and the scores, use shortest paths through known ones."
     )
+    warnings.append(Note("missing-dissimilarities", text, missing=missing, pairs=pairs))
     return Space(_completed(found, unknown, names), "precomputed", (~unknown).astype(np.float64)), warnings
 
 
@@ -91,7 +97,97 @@ def graph_space(lengths: Any) -> tuple[Space, list[str]]:
         f"The graph is in {count} pieces, the largest with {np.bincount(piece).max()} of {len(piece)} nodes. "
         f"Nodes that no path joins get the distance {unreachable:g}: the longest shortest path plus one edge."
     )
-    return Space(lengths, "path", unreachable=unreachable), [warning]
+    return Space(lengths, "path", unreachable=unreachable), [
+        Note("graph-in-pieces", warning, pieces=int(count))
+    ]
+
+
+def neighbour_space(matrix: Any, names: Names) -> tuple[Space, list[str], Note]:
+    """From a sparse matrix whose row i holds the distances to i's neighbours. Gives the warnings, and a
+    note on which scores the graph itself decides."""
+    from scipy.sparse.csgraph import connected_components, dijkstra
+
+    if not sparse.issparse(matrix) or matrix.shape[0] != matrix.shape[1]:
+        raise BadInput("A neighbour graph is a square sparse matrix of distances.")
+    check_count(matrix.shape[0])
+    graph = _listed_neighbours(matrix, names, own=np.arange(matrix.shape[0]))
+    if not graph.nnz or graph.data.max() < SMALLEST:
+        raise BadInput("The neighbour graph has no distance above 0, so there is nothing to map.")
+    count, piece = connected_components(graph, directed=False)
+    # No path is longer than two to one item of its piece.
+    radius = dijkstra(
+        graph, directed=False, indices=np.unique(piece, return_index=True)[1], min_only=True
+    ).max()
+    space = Space(graph, "neighbours", unreachable=2 * float(radius) + 2 * float(graph.data.max()))
+    k, warnings = int(np.diff(graph.indptr).min()), list[str]()
+    text = (
+        f"The neighbour graph is taken as given; every item lists at least {k} neighbours. Up to K = {k}, "
+        "the curves, continuity and the label accuracy in the data are those of the original data. Farther "
+        "items are ranked by shortest paths, for the other scores and for methods that ask for more."
+    )
+    if count > 1:
+        warning = (
+            f"The neighbour graph is in {count} pieces, the largest with {np.bincount(piece).max()} of "
+            f"{len(piece)} items. The distances between pieces are unknown, so their layout means nothing."
+        )
+        warnings.append(Note("graph-in-pieces", warning, pieces=int(count)))
+    return space, warnings, Note("given-graph", text, k=k)
+
+
+def _listed_neighbours(matrix: Any, names: Names, own: np.ndarray | None = None) -> Any:
+    """As checked float64 CSR rows, without row i's entry in column `own[i]`. A stored 0 is a duplicate."""
+    graph = sparse.csr_array(matrix).astype(np.float64)
+    rows = np.repeat(np.arange(graph.shape[0], dtype=np.int32), np.diff(graph.indptr))
+    rounding = 1e-6 * np.max(graph.data, where=np.isfinite(graph.data), initial=0)
+    if (bad := ~((graph.data >= -rounding) & (graph.data <= LARGEST))).any():
+        at = int(bad.argmax())
+        raise BadInput(
+            f"The neighbour graph has {graph.data[at]:g} in {names.item(int(rows[at]))}, "
+            f"{names.feature(int(graph.indices[at]))}. A distance is a finite number of at least 0."
+        )
+    kept = np.ones(graph.nnz, bool) if own is None else graph.indices != own[rows]
+    starts = np.r_[0, np.cumsum(np.bincount(rows[kept], minlength=graph.shape[0]))]
+    kind = np.int32 if graph.nnz < 2**31 else np.int64  # SciPy's searches take no other
+    parts = np.maximum(graph.data[kept], 0), graph.indices[kept].astype(kind), starts.astype(kind)
+    return sparse.csr_array(parts, graph.shape)
+
+
+@dataclass(frozen=True)
+class NewNeighbours:
+    """New items for a given graph, as rows of distances to its items.
+
+    Unlisted items are as far as their shortest paths. In a graph that is too large for those, whose methods
+    look only at neighbours, they are out of reach.
+    """
+
+    listed: Any
+    space: Space
+    dtype = np.dtype(np.float64)
+
+    @classmethod
+    def of(cls, matrix: Any, space: Space, names: Names) -> "NewNeighbours":
+        listed = _listed_neighbours(matrix, names)
+        if (alone := np.diff(listed.indptr) == 0).any():
+            raise BadInput(f"The new {names.item(int(alone.argmax()))} lists none of the map's items.")
+        return cls(listed, space)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.listed.shape
+
+    def __getitem__(self, items: Any) -> np.ndarray:
+        listed, size = self.listed[items], self.space.items
+        unreachable = max(self.space.unreachable, 2 * float(self.listed.data.max()))
+        if self.space.graph_only:
+            found, entries = np.full(listed.shape, unreachable), listed.tocoo()
+            found[entries.coords] = entries.data
+            return found
+        graph, found = self.space.rows[:], np.empty(listed.shape)
+        for row in range(len(found)):
+            joined = sparse.vstack([graph, listed[[row]]], format="csr")
+            joined.resize(size + 1, size + 1)
+            found[row] = graph_distances(joined, np.array([size]), unreachable)[0, :size]
+        return found
 
 
 def _diameter(lengths: Any, piece: np.ndarray) -> float:
@@ -133,8 +229,14 @@ def _clear_diagonal(matrix: np.ndarray) -> list[str]:
             "The matrix is largest on its diagonal, so it holds similarities, not dissimilarities. "
             "Use --input similarity, or subtract it from its maximum."
         )
-    if np.abs(diagonal).max() > 1e-6 * largest:
-        return [f"The diagonal held values up to {np.abs(diagonal).max():g}, and was set to 0."]
+    if (held := float(np.abs(diagonal).max())) > 1e-6 * largest:
+        return [
+            Note(
+                "diagonal-cleared",
+                f"The diagonal held values up to {held:g}, and was set to 0.",
+                largest=held,
+            )
+        ]
     return []
 
 
@@ -154,7 +256,7 @@ def _completed(matrix: np.ndarray, unknown: np.ndarray, names: Names) -> np.ndar
     if len(matrix) > MOST_INCOMPLETE_ITEMS:
         raise BadInput(
             f"A matrix with missing entries may have {MOST_INCOMPLETE_ITEMS} items, and this has "
-            f"{len(matrix)}. Give the known pairs as an edge list, with --input graph --edges lengths."
+            f"{len(matrix)}. Give the known pairs as a sparse matrix or a list, with --input neighbours."
         )
     # Built from coordinates, so that a known dissimilarity of 0 is an edge.
     edges = sparse.csr_matrix((matrix[~unknown], np.nonzero(~unknown)), shape=matrix.shape)

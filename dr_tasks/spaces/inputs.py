@@ -8,7 +8,14 @@ from scipy import sparse
 
 from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.spaces.checks import Names, check_rows, check_values, first_fault
-from nearfar.dr_tasks.spaces.dissimilarities import check_dissimilarities, matrix_space, pair_weights
+from nearfar.dr_tasks.spaces.dissimilarities import (
+    MOST_INCOMPLETE_ITEMS,
+    NewNeighbours,
+    check_dissimilarities,
+    matrix_space,
+    neighbour_space,
+    pair_weights,
+)
 from nearfar.dr_tasks.spaces.distances import METRICS, Rows, dense
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.dr_tasks.spaces.survey import surveyed
@@ -18,9 +25,15 @@ from nearfar.notes import Note
 
 def space_from(x: Any, metric: str = "euclidean", weights: Any = None) -> tuple[Space, list[str]]:
     """The space of an array, a list, a data frame, a Dask array or a sparse matrix, and warnings."""
-    if metric not in (*METRICS, "precomputed"):
-        raise unknown("metric", str(metric), (*METRICS, "precomputed"))
+    if metric not in (*METRICS, "precomputed", "neighbours"):
+        raise unknown("metric", str(metric), (*METRICS, "precomputed", "neighbours"))
     rows, names, warnings = _numbers(x)
+    large_and_sparse = sparse.issparse(rows) and rows.shape[0] > MOST_INCOMPLETE_ITEMS
+    if metric == "neighbours" or (metric == "precomputed" and large_and_sparse):
+        if weights is not None:
+            raise BadInput("Weights are for all pairs, and a neighbour graph lists only some.")
+        space, found, note = neighbour_space(rows, names)
+        return space, [*found, note] if metric == "precomputed" else found
     if metric == "precomputed":
         space, found = matrix_space(_pairs(rows), names)
         warnings += found
@@ -38,8 +51,14 @@ def rows_from(x: Any, space: Space) -> Rows:
     """New items for a space. Where it has no coordinates, they are distances to its items."""
     rows, names, _ = _numbers(x)
     rows = _flat(rows[None] if rows.ndim == 1 else rows)
-    if not space.has_coordinates:
-        return new_dissimilarities(rows, space.items, names)
+    if space.metric == "neighbours" and sparse.issparse(rows) and rows.shape[1] == space.items:
+        return NewNeighbours.of(rows, space, names)
+    if not space.has_coordinates:  # what a sparse matrix omits is unknown, and not 0
+        return new_dissimilarities(
+            _pairs(rows) if sparse.issparse(rows) and rows.shape[1] == space.items else rows,
+            space.items,
+            names,
+        )
     check_width(rows, space.rows.shape[1])
     check_values(rows, space.metric, Threads(1), names)
     return sparse.csr_array(rows) if space.is_sparse else dense(rows, rows.dtype)

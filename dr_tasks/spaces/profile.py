@@ -11,7 +11,6 @@ from nearfar.dr_tasks.spaces.space import Space
 VERSION = 1
 K = 15
 SAMPLE, BINS, LISTED = 2000, 60, 24
-PATH_SAMPLE = 32  # of a large given graph, where each item costs a search for shortest paths
 MOST_TASKS = 16  # each gives a count for every item
 OUTLYING = 5  # robust standard deviations of remoteness above its median
 
@@ -21,8 +20,7 @@ def profile_space(
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """The arrays and the attributes of a profile."""
     graph, items, shards = graph.cut(K), space.items, graph.cut(K).shards()
-    size = SAMPLE if space.metric != "neighbours" or items <= 10 * SAMPLE else PATH_SAMPLE
-    (deltas,) = executor.map(_sample_distances, [size], space, executor.block_bytes)
+    (deltas,) = executor.map(_sample_distances, [SAMPLE], space, executor.block_bytes)
     occurrences, parts = np.zeros(items, np.int64), []
     runs = [shards[run] for run in row_blocks(len(shards), -(-len(shards) // MOST_TASKS))]
     for counts, found in executor.map(_of_shards, runs, graph):
@@ -42,7 +40,7 @@ def profile_space(
     }
     return arrays, {
         "k": graph.k,
-        "sampled": size if items > size else None,
+        "sampled": SAMPLE if items > SAMPLE else None,
         "mean": deltas["mean"],
         "deviation": deltas["deviation"],
         "intrinsic_dimension": _intrinsic_dimension(log_ratios, space.metric),

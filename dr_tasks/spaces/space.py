@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.dr_tasks.executor import BLOCK_BYTES, row_blocks
+from nearfar.dr_tasks.spaces import given_graph
 from nearfar.dr_tasks.spaces.distances import METRICS, Rows, dense, distances
 from nearfar.dr_tasks.spaces.gaps import Gaps, Narrowed
 
@@ -18,7 +19,8 @@ class Space:
     """Over stored rows a space pickles as a reference, so it is cheap to send with a block.
 
     The metric is one of `METRICS` over coordinates; `precomputed`, when `rows` is the complete
-    symmetric matrix; or `path`, when `rows` is a symmetric sparse matrix of edge lengths.
+    symmetric matrix; `path`, when `rows` is a symmetric sparse matrix of edge lengths; or `neighbours`,
+    when `rows` is a neighbour graph that was made elsewhere.
     """
 
     rows: Rows
@@ -26,7 +28,7 @@ class Space:
     # (items, items), for the stress family. A pair of weight 0 is unknown, and its entry in `rows`
     # is an estimate.
     weights: Rows | None = None
-    # Under `path`, the distance between items that no path joins.
+    # Under `path` and `neighbours`, the distance between items that no path joins.
     unreachable: float = np.inf
     # All pair distances, where they have been computed already.
     stored: Rows | None = None
@@ -58,6 +60,8 @@ class Space:
 
             found = dijkstra(self.rows[:], indices=np.arange(self.items)[items])
             return np.minimum(found, self.unreachable, out=found)
+        if self.metric == "neighbours":
+            return given_graph.graph_distances(self.rows[:], np.arange(self.items)[items], self.unreachable)
         return self.distances_from(self.rows[items])
 
     def distances_from(self, rows: Any) -> np.ndarray:
@@ -72,6 +76,11 @@ class Space:
         most = 256 if self.items < 20_000 else 512
         return row_blocks(self.items if items is None else items, min(size, most))
 
+    @property
+    def graph_only(self) -> bool:
+        """A given neighbour graph that is too large for all its distances to be found."""
+        return self.metric == "neighbours" and self.items > given_graph.ALL_METHODS_UP_TO
+
     def narrowed(self) -> "Space":
         """With its far values brought next to the rest."""
         if not self.gaps:
@@ -80,6 +89,8 @@ class Space:
 
     def subset(self, items: np.ndarray) -> "Space":
         """These items alone, in memory."""
+        if self.graph_only:
+            return Space(given_graph.sample_distances(self.rows[:], items, self.unreachable), "precomputed")
         blocks = [items[block] for block in self.blocks(BLOCK_BYTES // 4, len(items))]
         weights = self.weights
         if weights is not None:

@@ -88,7 +88,7 @@ class Plan:
 
     @property
     def sampling(self) -> Sampling:
-        return Sampling.of(self.space.items, exact=self.exact)
+        return Sampling.of(self.space.items, exact=self.exact, metric=self.space.metric)
 
     @property
     def pair_seconds(self) -> float:

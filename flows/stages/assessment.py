@@ -47,6 +47,8 @@ def _cost(plan: Plan, step: Step) -> Cost:
     # The data's distances are computed once for all maps.
     by_segments = plan.sampling.queries and segments.suits(plan.space, plan.sampling.k)
     seconds = items * queries * ((3e-9 if by_segments else 2e-8) + plan.pair_seconds / len(plan.names))
+    if plan.space.metric == "neighbours":
+        seconds += 2e-6 * items * queries / len(plan.names)
     advice = ("leave out --exact",) if plan.exact else ()
     return Cost(
         "", plan.sampling.memory(items), 24 * items + (16 + 24 * NEIGHBOURS) * queries, seconds, advice

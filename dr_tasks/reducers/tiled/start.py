@@ -10,6 +10,7 @@ from nearfar.dr_tasks.executor import row_blocks
 from nearfar.dr_tasks.methods.method import Problem
 from nearfar.dr_tasks.neighbours.graph import Graph
 from nearfar.dr_tasks.numerics.vector_math import f32, kernel
+from nearfar.dr_tasks.spaces.given_graph import nearest_sampled
 from nearfar.dr_tasks.spaces.space import Space
 
 SAMPLE_SHARE, LEAST_SAMPLE, MOST_SAMPLE = 0.1, 500, 20_000
@@ -97,6 +98,8 @@ def _most_central(offered: Any, chosen: Any, places: Any) -> np.ndarray:
 
 
 def _guides_in_data(items: np.ndarray, space: Space, sample: np.ndarray, budget: int) -> np.ndarray:
+    if space.graph_only:
+        return nearest_sampled(space.rows[:], sample)[0][items]
     part = space.subset(sample)
     blocks = (part if space.has_coordinates else space).blocks(budget, len(items))
     seen = (space.seen_from(sample, items[block]) for block in blocks)
