@@ -138,6 +138,8 @@ def _fitting(recipe: Recipe, shape: Shape, capacity: Capacity) -> Fitting:
         or ((capacity.workers > 1 or capacity.may_grow) and shape.items > BLOCKED_FROM)
     )
     share = memory // capacity.workers if blocked else memory
+    if tiled := recipe.form_name == "tiled":  # its memory is that of one tile, which takes a block's place
+        blocked, share = shape.items > BLOCKED_FROM, capacity.cores * max(memory - capacity.block_bytes, 0)
     if share > capacity.task_bytes:
         name, advice = recipe.method.name, []
         smaller = replace(
@@ -147,7 +149,7 @@ def _fitting(recipe: Recipe, shape: Shape, capacity: Capacity) -> Fitting:
             smaller = replace(smaller, landmarks=smaller.landmarks * 3 // 4)
         if (fewer := min(smaller.landmarks or 0, recipe.method.landmarks)) >= 100:
             advice.append(f"fit on landmarks with -m {name}:landmarks={fewer}")
-        if spreads:
+        if spreads and not tiled:
             advice.append("add workers")
         raise Refused(too_large(f"{name} in its {recipe.form_name} form", share, capacity, advice))
     return Fitting(

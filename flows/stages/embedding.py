@@ -16,7 +16,7 @@ from nearfar.errors import Refused
 from nearfar.flows.planning.plan import Fitting, Plan
 from nearfar.flows.planning.timing import fit_seconds
 from nearfar.flows.runtime.dask_executor import DaskExecutor
-from nearfar.flows.stages.graph import read_graph
+from nearfar.flows.stages.graph import open_graph
 from nearfar.flows.stages.stage import MAP, Cost, Inputs, NotStored, Stage, Step, graph_step, map_step
 from nearfar.flows.study.choices import STORED
 from nearfar.notes import as_note, notes_json
@@ -114,7 +114,9 @@ def _fit_and_write(
     executor: Executor,
 ) -> tuple[dict, dict[str, str]]:
     began = time.perf_counter()
-    neighbours = read_graph(graph, recipe.neighbours) if graph else None
+    neighbours = open_graph(graph, recipe.neighbours) if graph else None
+    if neighbours and recipe.form_name != "tiled":  # a tiled fit reads it by shards
+        neighbours = neighbours.loaded()
     fit = fit_map(recipe, space, executor, neighbours, read_fit(start) if start else None)
     return write_fit(draft, fit, recipe.identity(), time.perf_counter() - began), draft.listing
 

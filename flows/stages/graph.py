@@ -17,7 +17,7 @@ from nearfar.dr_tasks.spaces.space import Space
 from nearfar.flows.planning.plan import Plan
 from nearfar.flows.runtime.dask_executor import DaskExecutor
 from nearfar.flows.stages.stage import Cost, Stage, Step, graph_step
-from nearfar.notes import Note, as_note, notes_json
+from nearfar.notes import Note
 from nearfar.storage.core import chunks
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.draft import ArrayWriter, Draft
@@ -49,10 +49,8 @@ def build_graph(draft: Draft, space: Space, executor: DaskExecutor, k: int, sear
     return {
         "k": k,
         "exact": measured is None,
-        "search": sharded.search,
         "recall": recall[k],
         "recall_by_k": recall,
-        "warnings": notes_json(recall_warnings(measured)),
     }
 
 
@@ -64,19 +62,13 @@ def _write_shard(
 
 def open_graph(stored: Artifact, k: int) -> Graph:
     """The first k neighbours, which stay in the store until a shard of them is read."""
-    recall = {int(width): share for width, share in stored.attrs["recall_by_k"].items()}
-    return Graph(
-        stored.array("indices"), stored.array("distances"), None if stored.attrs["exact"] else recall
-    ).cut(k)
+    return Graph(stored.array("indices"), stored.array("distances"), _recall(stored)).cut(k)
 
 
-def open_graph(stored: Artifact, k: int) -> Graph:
-    """The first k neighbours, which stay in the store."""
-    return Graph(stored.array("indices"), stored.array("distances")).cut(k)
-
-
-def read_graph(stored: Artifact, k: int) -> Graph:
-    return open_graph(stored, k).loaded()
+def _recall(stored: Artifact) -> dict[int, float] | None:
+    return (
+        None if stored.attrs["exact"] else {int(k): share for k, share in stored.attrs["recall_by_k"].items()}
+    )
 
 
 def _cost(plan: Plan, step: Step) -> Cost:
@@ -94,7 +86,7 @@ def _cost(plan: Plan, step: Step) -> Cost:
 
 def _record(graph: Artifact, source: SourceRecord) -> None:
     source.graph = source.graph or graph.ref  # the narrowest comes first
-    source.warnings += map(as_note, graph.attrs.get("warnings", []))
+    source.warnings += recall_warnings(_recall(graph))
     if not graph.attrs["exact"]:
         k, recall = graph.attrs["k"], graph.attrs["recall"]
         text = f"The graph (k={k}) is approximate: its recall is {recall:.4f} on a sample."

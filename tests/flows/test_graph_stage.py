@@ -19,7 +19,7 @@ def test_the_approximate_graph_on_dask_is_that_of_one_thread(compare):
     run = compare(rows, methods=["pca"], search="cells")
     stored = run.store.get(run.record.sources[0].graph)
     graph, expected = open_graph(stored, 15), neighbour_graph(Space(rows), 15, Threads(1), "cells")
-    assert (stored.attrs["search"], graph.recall) == ("cells", expected.recall)
+    assert graph.recall == expected.recall
     np.testing.assert_array_equal(graph.read(slice(None)), expected.read(slice(None)))
     assert "approximate-graph" in [note.code for note in run.record.sources[0].notes]
     assert not [path for path in Path(run.store.files.url).glob("work/parts/**/*") if path.is_file()]
