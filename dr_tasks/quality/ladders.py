@@ -117,7 +117,7 @@ def compare(
 
 
 @numba.njit(nogil=True, cache=True)
-def _key(value: float, item: int, bits: int) -> Any:
+def _key(value: float, item: Any, bits: int) -> Any:
     """The value is rounded, so that noise in its last digits does not decide a rank."""
     raw = (np.float64(value).view(np.uint64) << np.uint64(1)) + np.uint64(1 << (bits - 1))
     return raw >> np.uint64(bits) << np.uint64(bits) | np.uint64(item)

@@ -132,9 +132,9 @@ def _extend(
                     if seen[other] != row or further < lengths[other]:
                         seen[other], lengths[other] = row, further
                         heapq.heappush(frontier, (further, other))
-        for other in range(size if filled < k else 0):  # its piece of the graph is too small
-            if listed[other] != row:
-                indices[row, filled], distances[row, filled] = other, unreachable
+        for stranger in range(size if filled < k else 0):  # its piece of the graph is too small
+            if listed[stranger] != row:
+                indices[row, filled], distances[row, filled] = stranger, unreachable
                 filled += 1
                 if filled == k:
                     break

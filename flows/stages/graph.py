@@ -35,9 +35,8 @@ def build_graph(draft: Draft, space: Space, executor: DaskExecutor, k: int, sear
     """The task that finishes a shard writes it, so the driver gets only receipts."""
     sharded, shape = Sharded.of(space, k, search), (space.items, k)
     chunk_rows = min(sharded.layout.shard_rows, power_of_two(chunks.CHUNK_BYTES // (8 * k)))
-    keep = partial(
-        _write_shard, *(draft.declare(name, shape, kind, chunk_rows) for name, kind in ARRAYS.items())
-    )
+    to_indices, to_distances = (draft.declare(name, shape, kind, chunk_rows) for name, kind in ARRAYS.items())
+    keep = partial(_write_shard, to_indices, to_distances)
     try:
         receipts, measured = sharded.run(executor, keep)
     except LostPart:  # as when work/ was emptied in part since an interruption
