@@ -16,7 +16,7 @@ from measuring import Row, command, stage_seconds
 from tiled import against_whole
 
 import nearfar
-from nearfar.flows.stages.graph import read_graph
+from nearfar.flows.stages.graph import open_graph
 
 ITEMS = 1_000_000
 METHODS = ("-mpca", "-msom", "-mtsne", "-mumap")
@@ -52,4 +52,6 @@ def measure() -> Iterator[Row]:
         recall = graph.attrs["recall_by_k"]["15"]
         yield Row("Recall at k=15", f"{recall:.4f}", "0.95", recall >= 0.95)
         rows, labels = np.load(bank).reshape(ITEMS, -1), jittered_labels(ITEMS)
-        yield from against_whole("tsne", "sparse", "a million", rows, labels, read_graph(graph, 15), 1.5)
+        yield from against_whole(
+            "tsne", "sparse", "a million", rows, labels, open_graph(graph, 15).loaded(), 1.5
+        )

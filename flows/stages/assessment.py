@@ -9,7 +9,6 @@ from nearfar.dr_tasks.quality.tally import NEIGHBOURS
 from nearfar.flows.planning.plan import Plan
 from nearfar.flows.runtime.dask_executor import DaskExecutor
 from nearfar.flows.stages.stage import Cost, Inputs, Stage, Step, map_step
-from nearfar.storage.core import schema
 from nearfar.storage.core.artifact import Artifact, json_checksum
 from nearfar.storage.core.draft import Draft
 from nearfar.storage.core.records import Result
@@ -38,8 +37,7 @@ def _build(drafts: list[Draft], inputs: list[Inputs], executor: DaskExecutor) ->
         for name in ("q_nx", "r_nx", "b_nx", "item_auc", "queries"):
             draft.write(name, getattr(one, name), ("k" if name.endswith("nx") else "query",))
         for name, values in one.details.items():
-            if schema.declared(draft.ref, name):
-                draft.write(name, values)
+            draft.write(name, values)
         attrs.append({"scores": one.scores, "intervals": one.intervals, **one.facts})
     return attrs
 

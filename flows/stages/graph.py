@@ -48,6 +48,7 @@ def build_graph(draft: Draft, space: Space, executor: DaskExecutor, k: int, sear
     return {
         "k": k,
         "exact": measured is None,
+        "search": sharded.search,
         "recall": recall[k],
         "recall_by_k": recall,
     }

@@ -13,6 +13,7 @@ from nearfar.dr_tasks.spaces.checks import Names, check_count, check_rows, check
 from nearfar.dr_tasks.spaces.dissimilarities import (
     graph_space,
     matrix_space,
+    neighbour_space,
     pair_weights,
     similarity_ceiling,
 )
@@ -112,7 +113,9 @@ def _metric(bank: Bank, options: SpaceOptions) -> str:
     }
     for name in filter(given.get, given):
         raise BadInput(f"--{name} needs features, and a {bank.kind} source has none.")
-    return "path" if bank.kind == "graph" else "precomputed"
+    if bank.kind == "neighbours" and options.weights:
+        raise BadInput("--weights are for all pairs, and a neighbour graph lists only some.")
+    return {"graph": "path", "neighbours": "neighbours"}.get(bank.kind, "precomputed")
 
 
 def _weights(path: str | None, bank: Bank) -> np.ndarray | None:
@@ -181,6 +184,9 @@ class _Making:
             space, attrs["warnings"] = graph_space(bank.rows[:].astype(np.float64))
             attrs["unreachable"] = space.unreachable if np.isfinite(space.unreachable) else None
             attrs["notes"].append(Note("shortest-paths", "Distances are the lengths of shortest paths."))
+        elif bank.kind == "neighbours":
+            space, attrs["warnings"], note = neighbour_space(bank.rows[:], Names(bank.ids, bank.ids))
+            attrs |= {"unreachable": space.unreachable, "notes": [note]}
         else:
             matrix = dense(bank.rows[:])
             ceiling = attrs["ceiling"] = similarity_ceiling(matrix) if bank.kind == "similarity" else None

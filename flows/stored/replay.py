@@ -10,13 +10,13 @@ from nearfar.dr_tasks.encoders.encoder import find_encoder
 from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.spaces import preprocess
 from nearfar.dr_tasks.spaces.checks import Names, check_values
-from nearfar.dr_tasks.spaces.dissimilarities import graph_space, matrix_space
+from nearfar.dr_tasks.spaces.dissimilarities import NewNeighbours, graph_space, matrix_space
 from nearfar.dr_tasks.spaces.distances import Rows, dense
 from nearfar.dr_tasks.spaces.inputs import check_width, new_dissimilarities
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import BadInput
 from nearfar.flows.stages.encoding import encoded
-from nearfar.flows.stages.space import TEXT_KINDS
+from nearfar.flows.stages.space import TEXT_KINDS, open_space
 from nearfar.storage.core.bank import Bank, LazyIds
 from nearfar.storage.core.segments import IndexedRows
 from nearfar.storage.core.spaces import StoredSpace
@@ -61,6 +61,13 @@ def _new_pairs(stored: StoredSpace, bank: Bank) -> Rows:
     if bank.kind == "graph":
         whole = graph_space(bank.rows[:].astype(np.float64))[0]
         return _Paths(replace(whole, unreachable=attrs["unreachable"] or whole.unreachable), columns)
+    if bank.kind == "neighbours":
+        # An item of the map lists itself, and so keeps its place.
+        listed_by, own = bank.rows[:][:, columns].tocoo(), np.arange(len(columns))
+        others = listed_by.row != columns[listed_by.col]
+        ends = np.r_[listed_by.row[others], columns], np.r_[listed_by.col[others], own]
+        lists = sparse.csr_array((np.r_[listed_by.data[others], 0.0 * own], ends), listed_by.shape)
+        return NewNeighbours.of(lists, open_space(stored), Names(bank.ids, ids))
     matrix = dense(bank.rows[:])
     if titles == bank.ids.tolist():
         matrix = matrix_space(matrix, Names(bank.ids, bank.ids), attrs["ceiling"])[0].rows[:]

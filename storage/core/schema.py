@@ -122,7 +122,6 @@ KINDS = {
             "recall": Attribute("The share of true neighbours that were found, measured on a sample"),
             "recall_by_k": Attribute("The same, for fewer neighbours"),
             "search": Attribute("`exact`, `cells` or `pynndescent`", optional=True),
-            "warnings": Attribute("That the target of recall was missed", optional=True),
         },
     ),
     "distances": Kind(

@@ -73,10 +73,6 @@ def _check_options(items: Items, source: Located, request: Request) -> None:
     urls = [source.url or "", source.labels.url if source.labels else ""]
     if reading.storage_options and not any(map(is_remote, urls)) and not (pictures and pictures.are_remote):
         raise BadInput(f"--storage-options applies to s3://, gs:// and az://, and not to {reading.path}.")
-    if items.kind == "neighbours":
-        raise BadInput(
-            "A neighbour graph cannot be mapped yet. Give its edges with --input graph --edges lengths."
-        )
     if request.labels is not None and request.reading.label:
         raise BadInput(f"The labels are given twice: as values, and as {request.reading.label}.")
     shape = request.like and request.like.image_shape

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
+from sklearn.neighbors import kneighbors_graph
 
 import nearfar
 from nearfar.dr_tasks.executor import Threads
@@ -33,3 +34,16 @@ def test_sampled_scores_on_dask_are_those_of_threads(compare, monkeypatch):
     expected = nearfar.assess(rows, run.coordinates("pca"))
     assert "rnx_auc" in expected.intervals
     assert run.record.results[0].scores == pytest.approx(expected.scores, abs=1e-12)
+
+
+def test_a_neighbour_graph_made_elsewhere_is_stored_as_it_is_and_takes_new_items(compare):
+    rows = load_digits().data[:320] + np.random.default_rng(0).normal(size=(320, 64))
+    rows[1] = rows[0]
+    matrix = kneighbors_graph(rows[:300], 15, mode="distance")
+    run = compare(matrix, methods=["cmds"], input="neighbours")
+    source = run.record.sources[0]
+    np.testing.assert_array_equal(run.store.get(source.graph).read("distances").ravel(), matrix.data)
+    assert "given-graph" in [note.code for note in source.notes]
+    placed = run.place(kneighbors_graph(rows, 15, mode="distance"), "cmds")
+    assert placed.shape == (320, 2)
+    np.testing.assert_array_equal(placed[2:300], run.coordinates("cmds")[2:])
