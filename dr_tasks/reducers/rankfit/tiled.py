@@ -27,7 +27,7 @@ from nearfar.dr_tasks.reducers.tiled.rounds import (
     Moved,
     Round,
     Tile,
-    Tiling,
+    TiledMethod,
     fit_in_rounds,
     numbered_locally,
     tiled_memory,
@@ -54,7 +54,7 @@ def fit_by_tiles(problem: Problem) -> Fit:
     polishing, k_range = params.polish is not None, (params.k_min, params.k_max or items - 2)
     knots = schedule(items, polishing, items / sample_size(items, space.features))
     course = Course(knots, max(1, round(SHARE_OF_STEPS * params.iterations)), k_range, items, True)
-    tiling = Tiling(
+    tiling = TiledMethod(
         partial(_start, problem),
         EdgeRule(outgoing, near + len(places), None),
         partial(_move, course, near, *columns),

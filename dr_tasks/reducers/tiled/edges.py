@@ -25,7 +25,7 @@ class EdgesLost(OSError):
 
 
 @dataclass(frozen=True)
-class Edges:
+class TileEdges:
     """Of some items, as CSR."""
 
     starts: np.ndarray
@@ -107,12 +107,12 @@ def _drop_sent(bucket: int, shards: list[slice], shelf: Shelf) -> None:
         shelf.drop(f"sent-{bucket}-{rows.start}")
 
 
-def read_edges(patches: np.ndarray, shelf: Shelf) -> Edges:
+def read_edges(patches: np.ndarray, shelf: Shelf) -> TileEdges:
     found = [_taken(shelf, f"patch-{patch}") for patch in patches]
     counts, others, weights = (
         np.concatenate([patch[name] for patch in found]) for name in ("counts", "others", "weights")
     )
-    return Edges(np.r_[0, counts.cumsum()], others, weights)
+    return TileEdges(np.r_[0, counts.cumsum()], others, weights)
 
 
 def _taken(shelf: Shelf, key: str) -> dict[str, np.ndarray]:

@@ -19,8 +19,8 @@ from nearfar.dr_tasks.numerics.vector_math import f32
 from nearfar.dr_tasks.reducers.tiled.edges import (
     SHUFFLED_EDGES,
     EdgeRule,
-    Edges,
     EdgesLost,
+    TileEdges,
     read_edges,
     shuffle_edges,
 )
@@ -33,7 +33,7 @@ PATCHES_IN_TILE = 16
 @dataclass(frozen=True)
 class Tile:
     items: np.ndarray  # their numbers in the round's map
-    edges: Edges
+    edges: TileEdges
     state: np.ndarray  # float32, (items, some): the optimiser's, zero before the first step
     rng: np.random.Generator
 
@@ -55,7 +55,7 @@ class Moved:
 
 
 @dataclass(frozen=True)
-class Tiling:
+class TiledMethod:
     """One method's part in a tiled fit."""
 
     start: Callable[[], np.ndarray]
@@ -81,7 +81,7 @@ def tiled_memory(shape: Shape, edges: int) -> int:
     return max(fixed, tile) + shape.items * (16 + 12 * shape.dims)
 
 
-def fit_in_rounds(problem: Problem, tiling: Tiling) -> tuple[Fit, Any]:
+def fit_in_rounds(problem: Problem, tiling: TiledMethod) -> tuple[Fit, Any]:
     """The fit, and the field of its last map."""
     executor, shelf = problem.executor, problem.executor.shelf("tiles")
     layout = shelf.get("layout") or _lay_out(tiling, shelf, executor)
@@ -110,7 +110,7 @@ def fit_in_rounds(problem: Problem, tiling: Tiling) -> tuple[Fit, Any]:
     return Fit(y, float(history[-1]) if len(history) else None, history, facts=facts), field
 
 
-def _lay_out(tiling: Tiling, shelf: Shelf, executor: Executor) -> dict[str, np.ndarray]:
+def _lay_out(tiling: TiledMethod, shelf: Shelf, executor: Executor) -> dict[str, np.ndarray]:
     (layout,) = executor.map(_in_patches, [None], tiling.start())
     shelf.put("layout", layout)
     return layout
@@ -128,7 +128,7 @@ def _one_round(
     saved: dict[str, np.ndarray],
     steps: range,
     bounds: np.ndarray,
-    tiling: Tiling,
+    tiling: TiledMethod,
     seed: int,
     shelf: Shelf,
     executor: Executor,

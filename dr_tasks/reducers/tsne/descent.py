@@ -11,20 +11,20 @@ RECORD_EVERY = 50  # steps, for the loss
 COARSE_SPACING, FINE_SPACING = 0.5, 0.28
 
 
-class Step(NamedTuple):
+class Setting(NamedTuple):
     exaggeration: float
     momentum: float
     spacing: float  # of the repulsion's grid
     longest: float = LONGEST_STEP  # move of an item
 
 
-def schedule(iterations: int, exaggeration: float) -> list[Step]:
+def schedule(iterations: int, exaggeration: float) -> list[Setting]:
     """Clusters gather under exaggeration, which then fades, and the map expands with more momentum."""
     early = np.r_[np.full(iterations // 10, exaggeration), np.geomspace(exaggeration, 1, iterations // 5)]
     late = iterations - len(early)
     return [
-        *(Step(float(factor), 0.8, COARSE_SPACING) for factor in early),
-        *(Step(1.0, 0.95, COARSE_SPACING if at < 0.8 * late else FINE_SPACING) for at in range(late)),
+        *(Setting(float(factor), 0.8, COARSE_SPACING) for factor in early),
+        *(Setting(1.0, 0.95, COARSE_SPACING if at < 0.8 * late else FINE_SPACING) for at in range(late)),
     ]
 
 

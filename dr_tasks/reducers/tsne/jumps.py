@@ -6,13 +6,13 @@ import numpy as np
 
 from nearfar.dr_tasks.numerics.vector_math import f32, kernel, log
 from nearfar.dr_tasks.reducers.tsne.attraction import Links
-from nearfar.dr_tasks.reducers.tsne.repulsion import Field
+from nearfar.dr_tasks.reducers.tsne.repulsion import GridField
 
 CANDIDATES = 4  # of an item's strongest links
 LEAST_JUMP = 3.0  # in the map's units
 
 
-def better_places(links: Links, y: np.ndarray, field: Field) -> np.ndarray:
+def better_places(links: Links, y: np.ndarray, field: GridField) -> np.ndarray:
     """For each of the first items of y, the item at whose place its own share of the loss is least."""
     # A spline's middle lies one node past its first.
     nodes = ((y - field.corner) / f32(field.spacing) + f32(1.5)).astype(np.int32)

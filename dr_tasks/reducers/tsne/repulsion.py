@@ -18,7 +18,7 @@ from nearfar.dr_tasks.reducers.stress.pairs import UNWEIGHTED, Strip, pair_loop,
 LEAST_NODES, MOST_NODES = 48, 2048
 
 
-class Field(NamedTuple):
+class GridField(NamedTuple):
     """The sum of w over all items, at the nodes of a grid."""
 
     corner: np.ndarray
@@ -41,7 +41,7 @@ def by_grid(y: np.ndarray, spacing: float) -> tuple[float, np.ndarray]:
     return field.normaliser, gradient * f32(1 / (field.spacing * field.normaliser))
 
 
-def field_of(y: np.ndarray, spacing: float) -> Field:
+def field_of(y: np.ndarray, spacing: float) -> GridField:
     corner, extent = _bounds(y)
     # Spacings and sizes come from short ladders, so that a spectrum serves many steps.
     widest = max(float(extent.max()), 1e-6) / spacing
@@ -51,7 +51,7 @@ def field_of(y: np.ndarray, spacing: float) -> Field:
     potential = potential_of(charges, spacing)
     total = float(np.einsum("ij,ij->i", charges, potential).sum(dtype=np.float64))
     # Each item feels itself too. In a thinly filled map the error of that could outweigh the rest.
-    return Field(corner, spacing, potential, max(total - len(y), 1e-2 * len(y)) / 2)
+    return GridField(corner, spacing, potential, max(total - len(y), 1e-2 * len(y)) / 2)
 
 
 def fast_size(nodes: float) -> int:

@@ -12,7 +12,7 @@ from nearfar.dr_tasks.methods.method import Fit, Problem
 from nearfar.dr_tasks.numerics.locality import patches
 from nearfar.dr_tasks.numerics.vector_math import f32
 from nearfar.dr_tasks.reducers.tsne.attraction import Links, attract, links_in_order, sparse_affinities
-from nearfar.dr_tasks.reducers.tsne.descent import FINE_SPACING, RECORD_EVERY, Step, advance
+from nearfar.dr_tasks.reducers.tsne.descent import FINE_SPACING, RECORD_EVERY, Setting, advance
 from nearfar.dr_tasks.reducers.tsne.repulsion import by_all_pairs, by_grid, by_tree, hold_pairs, in_plane
 
 # A map of three dimensions or more has no grid. Up to here, all pairs cost less than a tree.
@@ -24,7 +24,7 @@ CHECKPOINTS_FROM = 50_000  # items
 Forces = Callable[[np.ndarray, float, float, bool], tuple[float, np.ndarray, float]]
 
 
-def descend(problem: Problem, start: np.ndarray, steps: Sequence[Step]) -> Fit:
+def descend(problem: Problem, start: np.ndarray, steps: Sequence[Setting]) -> Fit:
     """The steps of one momentum are a stage, which starts at rest."""
     executor, shelf, items = problem.executor, problem.executor.shelf("descent"), len(start)
     p = sparse_affinities(problem.graph, problem.params.perplexity, executor)

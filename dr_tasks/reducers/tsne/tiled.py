@@ -11,13 +11,20 @@ from nearfar.dr_tasks.methods.method import Fit, Problem
 from nearfar.dr_tasks.neighbours.graph import Graph
 from nearfar.dr_tasks.numerics.vector_math import f32
 from nearfar.dr_tasks.reducers.tiled.edges import EdgeRule
-from nearfar.dr_tasks.reducers.tiled.rounds import Moved, Round, Tile, Tiling, fit_in_rounds, numbered_locally
+from nearfar.dr_tasks.reducers.tiled.rounds import (
+    Moved,
+    Round,
+    Tile,
+    TiledMethod,
+    fit_in_rounds,
+    numbered_locally,
+)
 from nearfar.dr_tasks.reducers.tiled.start import sample_size, spread_start
 from nearfar.dr_tasks.reducers.tsne.attraction import Links, attract, conditional_affinities
-from nearfar.dr_tasks.reducers.tsne.descent import COARSE_SPACING, FINE_SPACING, Step, advance
+from nearfar.dr_tasks.reducers.tsne.descent import COARSE_SPACING, FINE_SPACING, Setting, advance
 from nearfar.dr_tasks.reducers.tsne.jumps import better_places
 from nearfar.dr_tasks.reducers.tsne.repulsion import (
-    Field,
+    GridField,
     charges_of,
     fast_size,
     field_of,
@@ -44,7 +51,7 @@ def fit_by_tiles(problem: Problem, map_whole: Callable[[Space], np.ndarray]) -> 
     steps = _schedule(params.iterations)
     edges = EdgeRule(partial(_outgoing, graph, params.perplexity), graph.indices.shape[1], add)
     move, field = partial(_move, steps), partial(_field, steps)
-    tiling = Tiling(
+    tiling = TiledMethod(
         partial(_start, problem, map_whole),
         edges,
         move,
@@ -64,11 +71,11 @@ def _start(problem: Problem, map_whole: Callable[[Space], np.ndarray]) -> np.nda
     )
 
 
-def _schedule(iterations: int) -> list[Step]:
+def _schedule(iterations: int) -> list[Setting]:
     count = max(1, round(SHARE_OF_STEPS * iterations))
     shares = np.arange(count) / count
     return [
-        Step(1.0, MOMENTUM, COARSE_SPACING if share < 0.8 else FINE_SPACING, float(longest))
+        Setting(1.0, MOMENTUM, COARSE_SPACING if share < 0.8 else FINE_SPACING, float(longest))
         for share, longest in zip(
             shares, np.interp(shares, list(LONGEST), list(LONGEST.values())), strict=True
         )
@@ -79,11 +86,11 @@ def _outgoing(graph: Graph, perplexity: float, rows: slice) -> tuple[np.ndarray,
     return graph.indices[rows], conditional_affinities(rows, graph, perplexity)
 
 
-def _field(schedule: Sequence[Step], y: np.ndarray, steps: range) -> Field:
+def _field(schedule: Sequence[Setting], y: np.ndarray, steps: range) -> GridField:
     return field_of(in_plane(y), schedule[min(steps.start, len(schedule) - 1)].spacing)
 
 
-def _move(schedule: Sequence[Step], tile: Tile, now: Round) -> Moved:
+def _move(schedule: Sequence[Setting], tile: Tile, now: Round) -> Moved:
     (items, dims), count = now.y.shape, len(tile.items)
     known, others = numbered_locally(tile.items, tile.edges.others, items)
     links, y = Links(slice(0, count), tile.edges.starts, others, tile.edges.weights), in_plane(now.y[known])
@@ -105,7 +112,7 @@ def _move(schedule: Sequence[Step], tile: Tile, now: Round) -> Moved:
     return Moved(own[:, :dims].copy(), tile.state, loss)
 
 
-def _repulsion(origin: np.ndarray, field: Field) -> Callable[[np.ndarray], np.ndarray]:
+def _repulsion(origin: np.ndarray, field: GridField) -> Callable[[np.ndarray], np.ndarray]:
     """From the tile's coordinates to the slopes of the potential there.
 
     Inside a window round the tile, its own part of the potential is made anew at each step. The few items

@@ -35,7 +35,7 @@ from nearfar.dr_tasks.reducers.stress.pairs import (
     sum_pairs,
 )
 from nearfar.dr_tasks.reducers.tiled.rounds import tiled_memory
-from nearfar.dr_tasks.reducers.tsne.descent import RECORD_EVERY, Step, advance, schedule
+from nearfar.dr_tasks.reducers.tsne.descent import RECORD_EVERY, Setting, advance, schedule
 from nearfar.dr_tasks.reducers.tsne.sparse import ALL_PAIRS_UP_TO, descend
 from nearfar.dr_tasks.reducers.tsne.tiled import fit_by_tiles
 from nearfar.dr_tasks.spaces.space import Space
@@ -141,7 +141,7 @@ def divergence(held: Held, entropy: float, y: np.ndarray) -> tuple[float, np.nda
     return total - 1 + float(np.log(normaliser)) - entropy, gradient, normaliser
 
 
-def _steps(params: TsneParams) -> list[Step]:
+def _steps(params: TsneParams) -> list[Setting]:
     return schedule(params.iterations, params.early_exaggeration)
 
 

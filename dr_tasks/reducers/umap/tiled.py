@@ -18,8 +18,8 @@ from nearfar.dr_tasks.neighbours.graph import Graph, width_for
 from nearfar.dr_tasks.neighbours.search import neighbour_graph
 from nearfar.dr_tasks.numerics.optimiser import unit_start
 from nearfar.dr_tasks.numerics.vector_math import exp, f32, kernel, log
-from nearfar.dr_tasks.reducers.tiled.edges import EdgeRule, Edges
-from nearfar.dr_tasks.reducers.tiled.rounds import Moved, Round, Tile, Tiling, fit_in_rounds
+from nearfar.dr_tasks.reducers.tiled.edges import EdgeRule, TileEdges
+from nearfar.dr_tasks.reducers.tiled.rounds import Moved, Round, Tile, TiledMethod, fit_in_rounds
 from nearfar.dr_tasks.reducers.tiled.start import spread_start
 from nearfar.dr_tasks.reducers.umap.memberships import curve, either, memberships
 from nearfar.dr_tasks.spaces.space import Space
@@ -44,7 +44,7 @@ def fit_by_tiles(problem: Problem) -> Fit:
     descent = Descent(*curve(params.min_dist), params.epochs or EPOCHS, RATE)
     whole = partial(_map_sample, descent, params.k, problem.dims, problem.seed)
     edges = EdgeRule(partial(_outgoing, graph), params.k, either)
-    tiling = Tiling(
+    tiling = TiledMethod(
         partial(spread_start, problem, whole), edges, partial(_move, descent), descent.epochs, EPOCHS_IN_ROUND
     )
     return replace(fit_in_rounds(problem, tiling)[0], model={"curve": np.array(descent[:2])})
@@ -61,7 +61,7 @@ def _map_sample(descent: Descent, k: int, dims: int, seed: int, sample: Space) -
     others, weights = _outgoing(graph, slice(0, items))
     links = sparse.csr_array((weights.ravel(), others.ravel(), np.arange(items + 1) * k), (items, items))
     links = either(links, links.T.tocsr())
-    edges = Edges(links.indptr.astype(np.int64), links.indices.astype(np.uint32), links.data)
+    edges = TileEdges(links.indptr.astype(np.int64), links.indices.astype(np.uint32), links.data)
     start = fit_map(start_recipe(shape_of(sample, dims)), sample, Threads(1)).coordinates
     y = (START_RADIUS * unit_start(start, seed)[0]).astype(f32)
     tile = Tile(np.arange(items), edges, np.empty((items, 0), f32), np.random.default_rng(seed))
