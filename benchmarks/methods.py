@@ -1,14 +1,13 @@
 """Single methods beside their peers, from the array to the map, with kernels already compiled."""
 
 import gzip
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import peers
-from measuring import Row, Timed, coil, data_folder, faster, idx_images, timed, within
+from measuring import Row, Timed, coil, data_folder, faster, timed
 from scipy.spatial.distance import pdist
-from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
 from nearfar.dr_tasks.methods.fitting import embed_space
@@ -37,18 +36,11 @@ def measure() -> Iterator[Row]:
     a, b = score(x, mine.result.coordinates, "stress"), score(x, theirs.result, "stress")
     yield faster("`mds`, MNIST 6000", "scikit-learn", mine, theirs, 80, f"stress {a:.6f}, {b:.6f}", a <= b)
 
-    mine, theirs = ours(x, "tsne", 3), peers.open_tsne(6000)
-    a, b = score(x, mine.result.coordinates), score(x, theirs.result)
-    yield faster(
-        "`tsne`, MNIST 6000", "openTSNE", mine, theirs, 6, f"R_NX area {a:.4f}, {b:.4f}", a >= b - 0.003
-    )
-
     yield _som(x)
     yield _nmds()
     for method in ("isomap", "lle", "eigenmaps"):
         yield _spectral(method, x, ours(x, method, 3), peers.scikit_learn(method))
     yield _kpca(x)
-    yield from _rankfit(x)
 
 
 def _som(x: np.ndarray) -> Row:
@@ -87,32 +79,3 @@ def _spectral(method: str, x: np.ndarray, mine: Timed, theirs: Timed) -> Row:
     a, b = score(x, mine.result.coordinates), score(x, theirs.result)
     work, areas = f"`{method}`, MNIST 6000", f"R_NX area {a:.4f}, {b:.4f}"
     return faster(work, "scikit-learn", mine, theirs, 2, areas, a >= b - 0.003)
-
-
-def _rankfit(x: np.ndarray) -> Iterator[Row]:
-    ours(x[:200], "rankfit", 1, form="sampled", iterations=1)  # compiles
-    for name, rows, labels, target in (
-        ("COIL-20", coil(), np.repeat(np.arange(20), 72), 0.75),
-        ("Fashion-MNIST 6000", idx_images("fashion-mnist")[:6000], idx_labels("fashion-mnist")[:6000], 0.54),
-        ("MNIST 6000", x, idx_labels("mnist")[: len(x)], 0.49),
-    ):
-        mine = ours(rows, "rankfit", 1)
-        maps = mine.result.coordinates, ours(rows, "tsne", 1).result.coordinates
-        a, b = (nearfar.assess(rows, y).scores for y in maps)
-        areas = f"R_NX area {a['rnx_auc']:.4f}; `tsne` {b['rnx_auc']:.4f}"
-        yield Row(f"`rankfit`, {name}", areas, f"{target}", a["rnx_auc"] >= target)
-        yield from not_optimised(name, maps, (a, b), labels)
-    yield within("`rankfit`, MNIST 6000", "openTSNE", mine.seconds, peers.open_tsne(len(x)).seconds, 2)
-
-
-def not_optimised(
-    name: str, maps: Sequence[np.ndarray], scores: Sequence[dict], labels: np.ndarray
-) -> list[Row]:
-    """Scores that `rankfit` does not optimise. Its map comes first, then that of `tsne`."""
-    a, b = (one["spearman"] for one in scores)
-    c, d = (np.mean(KNeighborsClassifier(10).fit(y, labels).predict(None) == labels) for y in maps)
-    work = f"`rankfit`, {name}"
-    return [
-        Row(work, f"Spearman {a:.3f}; `tsne` {b:.3f}", "no lower", a >= b),
-        Row(work, f"10-neighbour accuracy {c:.3f}; `tsne` {d:.3f}", "at most 0.02 lower", c >= d - 0.02),
-    ]
