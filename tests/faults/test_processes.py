@@ -50,14 +50,10 @@ STALLING = """
 import threading
 from nearfar.flows.runtime.shelves import StoredShelf
 
-get, calls = StoredShelf.get, []
-
 
 def stalling(shelf, key):
-    calls.append(key)
-    if len(calls) > 2:
+    if len(shelf.parts.files.names(shelf._folder)) >= 2:
         threading.Event().wait()
-    return get(shelf, key)
 
 
 StoredShelf.get = stalling
