@@ -64,8 +64,8 @@ def atlas(
 @contextmanager
 def _site(asked: "Cluster", run: str, source_name: str | None, names: tuple[str, ...]) -> Iterator["Site"]:
     """While the block is open, `gc` spares its tiles."""
-    from nearfar.flows.runtime.cluster import Workers
     from nearfar.flows.runtime.progress import Progress
+    from nearfar.flows.session import workers_for
     from nearfar.flows.stages.tiles import chosen_maps, obtain_site
     from nearfar.report.text.scores import finished
     from nearfar.storage.core.chunks import METADATA
@@ -86,7 +86,7 @@ def _site(asked: "Cluster", run: str, source_name: str | None, names: tuple[str,
             store = stack.enter_context(Store.open(asked.store, create=True).pinning())
         with (
             Progress(shown=True) as progress,
-            Workers(asked.scheduler, asked.workers, asked.cores, asked.memory) as workers,
+            workers_for(asked) as workers,
         ):
 
             @contextmanager

@@ -19,7 +19,7 @@ from nearfar.report.html.extras import Extras
 from nearfar.report.html.history import histories, utc
 from nearfar.report.html.payload import payload
 from nearfar.report.text import scores
-from nearfar.report.text.provenance import study_file
+from nearfar.report.text.provenance import command_of, study_file
 from nearfar.report.text.study import study_section
 from nearfar.report.text.summary import decisions, shortfall, summarise
 from nearfar.storage.core.records import RunRecord, SourceRecord
@@ -145,6 +145,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
+        "command": command_of,
         "count": "{:,}".format,
         "decimals": scores.decimals,
         "duration": scores.duration,

@@ -1,9 +1,23 @@
-"""A run's study, written as the file that repeats it."""
+"""A run's study, written as the command and the file that repeat it."""
 
 import json
 import re
+import shlex
 from collections.abc import Mapping
 from typing import Any
+
+from nearfar.storage.core.records import RunRecord
+
+
+def command_of(record: RunRecord) -> str:
+    """From any folder, and without `--recompute`, which would make other maps."""
+    words, kept = iter(shlex.split(record.command or "")), []
+    for word in words:
+        if word == "--recompute":
+            next(words, None)
+        elif not word.startswith("--recompute="):
+            kept.append(word)
+    return f"cd {shlex.quote(record.folder)} && {shlex.join(kept)}" if record.folder else shlex.join(kept)
 
 
 def study_file(study: Mapping[str, Any]) -> str:

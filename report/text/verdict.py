@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from nearfar.notes import Note, as_note
 from nearfar.report.text.scores import decimals, scores_of
 from nearfar.scores import ACCURACY, AREA, SPEARMAN, Score
+from nearfar.storage.core.bank import Bank
 from nearfar.storage.core.records import Result, SourceRecord
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
@@ -18,7 +17,6 @@ NEAR_CHANCE = 0.05  # a lead over chance that is too small to build on
 LABELS_NEAR_CHANCE = 0.1  # the same for labels, as a share of the errors that chance makes
 LEVEL = 0.0005  # a difference that the three decimals shown may not have
 TIED_NAMED = 3
-BLOCK = 2**16  # labels that are read at once
 CONCENTRATED = 0.1  # the deviation of pair distances over their mean; a Gaussian's in 50 dimensions
 HUBBY = 3.0  # skewness
 MANY_DUPLICATES = 0.01  # of the items
@@ -39,13 +37,13 @@ def chance_of(store: Store, results: list[Result]) -> float:
 
 def label_chance_of(store: Store, source: SourceRecord) -> float:
     """The accuracy of always guessing the commonest label."""
-    bank = store.get(source.bank)
-    if "labels" not in bank:
+    bank = Bank.open(store, source.bank)
+    if not bank.has_labels:
         return 0.0
     if (known := store.recall("label-chance", [source.bank, source.space])) is None:
-        kept, counts = StoredSpace.open(store, source.space).kept, Counter[str]()
-        for block in np.split(kept, range(BLOCK, len(kept), BLOCK)):
-            counts.update(bank.array("labels")[block].tolist())
+        space, counts = StoredSpace.open(store, source.space), Counter[str]()
+        for block in space.blocks():
+            counts.update(bank.values_at("labels", space.kept_at(block)).tolist())
         del counts[""]
         known = str(max(counts.values(), default=0) / (counts.total() or 1)).encode()
         store.remember("label-chance", [source.bank, source.space], known)

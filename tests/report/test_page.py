@@ -156,8 +156,15 @@ def test_runs_are_compared_by_each_score_over_time(visit, pictured, tmp_path):
     later = pictured.record.model_copy(deep=True, update={"run": "later", "started": "2999-01-01T00:00:00Z"})
     later.sources[0].space = "spaces/other"
     later.result("tsne").scores["rnx_auc"] = 0.9
+    later.result("pca").dims, later.result("som").asked["params"] = 3, {"epochs": 7}
     with visit(save_page(pictured.store, [later, pictured.record], tmp_path / "page.html")) as page:
         chart = page.locator("[data-score=rnx_auc]")
         expect(chart).to_contain_text("tsne")
         assert chart.evaluate("({ data }) => data[0].y") == [pictured.scores["rnx_auc"]["tsne"], 0.9]
         expect(page.locator(".warnings")).to_contain_text("changed in later")
+        expect(page.locator(".warnings")).to_contain_text("pca was not made alike in all runs")
+        lines = chart.evaluate(
+            "({ data }) => Object.fromEntries(data.map(line => [line.name, line.y.length]))"
+        )
+        parted = ["pca (dims=2)", "pca (dims=3)", "som (epochs=default)", "som (epochs=7)"]
+        assert lines == {"tsne": 2, "random": 2, **dict.fromkeys(parted, 1)}

@@ -1,8 +1,12 @@
+import tomllib
 from pathlib import Path
 
 import pytest
+from browsing import part
+from playwright.sync_api import expect
 
 import nearfar
+from nearfar.report.html.pages import save_page
 from nearfar.report.text.study import study_section
 from nearfar.report.text.summary import narrowed
 
@@ -36,6 +40,23 @@ def test_the_page_draws_each_methods_means_in_their_band_and_every_trial(run, vi
     for trace, column in ((low, "low"), (mean, "mean"), (high, "high")):
         assert trace["y"] == pytest.approx(own[column].tolist(), abs=1e-4)
     assert trials["y"] == [trial.value for trial in run.record.tuned[0].trials]
+
+
+def test_tables_fit_name_a_refused_method_and_provenance_repeats_the_run(run, visit, tmp_path):
+    record = run.record.model_copy(deep=True)
+    refusal = {"name": "mvu", "group": "mvu", "status": "refused", "reason": "Too many items.", "scores": {}}
+    record.results.append(record.results[0].model_copy(update=refusal))
+    record.groups[0].name = "isomap:k=5,landmarks=1000,metric=euclidean,solver=arpack"
+    record.command, record.folder = "nearfar run a.toml --recompute pca --exact --recompute=mvu", "/my work"
+    with visit(save_page(run.store, [record], tmp_path / "page.html")) as page:
+        expect(page.locator("#study")).to_contain_text("mvu in 1 case.")
+        expect(page.locator("#study tr", has_text="mvu")).to_contain_text("Refused. Too many items.")
+        assert set(
+            page.locator(".scroll").evaluate_all("all => all.map(n => n.scrollWidth - n.clientWidth)")
+        ) == {0}
+        expect(part(page, "command")).to_have_text("cd '/my work' && nearfar run a.toml --exact")
+        (source,) = tomllib.loads(part(page, "studyFile").text_content())["sources"]
+    assert (source["sweep"], source["resample"]) == ({"dim": [40, 4]}, True)
 
 
 def test_the_report_of_one_source_has_only_that_sources_case_and_tuning(run):

@@ -43,6 +43,24 @@ def test_no_winner_is_named_when_all_maps_are_near_chance():
     assert near.headline.startswith("No map keeps")
 
 
+def test_no_winner_is_named_among_ties_or_among_the_seeds_of_one_method():
+    def headline(*results):
+        return verdict(list(results), 0)[0].headline
+
+    seeds = [result(f"tsne {seed}", area, group="tsne") for seed, area in enumerate([0.7, 0.6])]
+    assert headline(*seeds) == "tsne is the only method scored"
+    assert headline(*seeds, result("pca", 0.5)) == "tsne best keeps close neighbours"
+    assert headline(*seeds, result("umap", 0.65)).startswith("No clear winner: tsne and umap keep")
+    assert headline(result("cmds", 0.5001), result("pca", 0.5)).startswith("No clear winner: cmds and pca")
+
+
+def test_labels_are_judged_against_guessing_the_commonest():
+    maps = [result("pca", 0.5), result("tsne", 0.6)]
+    maps[0].scores["label_accuracy"], maps[1].scores["label_accuracy"] = 0.875, 0.86
+    assert verdict(maps, 0, 0.87)[2].headline.startswith("No map separates")
+    assert verdict(maps, 0, 0.5)[2].headline == "pca best separates the labels"
+
+
 def test_sampled_scores_whose_intervals_overlap_are_undecided():
     first = result("tsne", 0.41, intervals={"rnx_auc": [0.39, 0.43]})
     close, clear = (result("umap", 0.38, intervals={"rnx_auc": [0.36, high]}) for high in (0.4, 0.385))
