@@ -2,6 +2,8 @@
 
 python benchmarks/atlas.py STORE    # the last run of a store, such as the one of the suite `million`
 python benchmarks/atlas.py ITEMS    # so many generated images, mapped by pca and tsne
+
+It removes the store's tiles, to time their building. As a suite of run.py it takes NEARFAR_ATLAS_STORE.
 """
 
 import os
@@ -32,7 +34,8 @@ CALM = """async () => {
 }"""
 CENTRED = """({ shown: { view, boxes } }) => {
     const { item, left, top, width, height } = boxes.at(-1);
-    return Math.hypot(left + width / 2 - view.width / 2, top + height / 2 - view.height / 2) < 2 ? item : null;
+    const gap = Math.hypot(left + width / 2 - view.width / 2, top + height / 2 - view.height / 2);
+    return gap < 2 ? item : null;
 }"""
 
 
@@ -49,8 +52,8 @@ def measure(given: str | None = os.environ.get("NEARFAR_ATLAS_STORE")) -> Iterat
             command("atlas", "--store", store, "-o", folder / site) for site in ("first", "site")
         )
         built, maps = whole.seconds - written.seconds, len(run.record.results)
-        text = f"{built / run.record.seconds:.2f} of it ({built:.0f} s for {maps} maps, {run.record.seconds:.0f} s)"
-        text += f"; writing the static site takes {written.seconds:.0f} s more"
+        text = f"{built / run.record.seconds:.2f} of it ({built:.0f} s, {run.record.seconds:.0f} s)"
+        text += f" for {maps} maps; writing the static site takes {written.seconds:.0f} s more"
         yield Row(
             f"Building the tiles of {source.items:,} images",
             text,
@@ -146,13 +149,13 @@ def find(page: Page, text: str) -> None:
 
 
 def _memory() -> int:
-    """Of the largest of the browser's page processes: script, decoded pictures, canvases and Chromium's own code."""
+    """Of the page's process: script, decoded pictures, canvases and Chromium's own code."""
     family = psutil.Process().children(recursive=True)
     return max(one.memory_info().rss for one in family if "--type=renderer" in " ".join(one.cmdline()))
 
 
 def _frame_times(page: Page) -> list[float]:
-    """Seconds of script for each step of a drag in a circle, with the tiles that it loads. Far out, then closer."""
+    """Seconds of script for a step of a drag, with the tiles that it loads. Far out, then closer."""
     device, found = page.context.new_cdp_session(page), []
     device.send("Performance.enable", {"timeDomain": "threadTicks"})
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from os.path import commonprefix
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -113,9 +114,9 @@ def draw_dots(ax: Axes, placed: Placed, legend: bool) -> Axes:
         x, y = points[own].T
         ax.scatter(x, y, size, colours[own], marker=marker, lw=0, rasterized=len(points) > VECTOR_DOTS)
     if len(points) <= NAMED_UP_TO and not placed.table.pictured:
-        for text, point in zip(placed.table.ids(np.arange(len(points))), points, strict=True):
+        for text, point in zip(shortened(placed.table.ids(np.arange(len(points))), 24), points, strict=True):
             ax.annotate(
-                text[:24], point, (0, 4), textcoords="offset points", ha="center", size=7, parse_math=False
+                text, point, (0, 4), textcoords="offset points", ha="center", size=7, parse_math=False
             )
     ax.set(xticks=[], yticks=[])
     ax.set_aspect("equal", adjustable="datalim")
@@ -128,8 +129,21 @@ def draw_dots(ax: Axes, placed: Placed, legend: bool) -> Axes:
         listed = levels[: palette.STYLES]
         keys = [Line2D([], [], ls="", marker=marks[c], color=palette.style(c)[0]) for c in range(len(listed))]
         more = f": the first {len(listed)} of {len(levels)}" if listed != levels else ""
-        add_legend(ax, keys, [level[:40] for level in listed], scale.name + more)
+        add_legend(ax, keys, shortened(listed, 40), scale.name + more)
     return ax
+
+
+def shortened(names: list[str], most: int) -> list[str]:
+    """A name that is too long loses first the start and the end that all share, and then its middle."""
+    start, end = (len(commonprefix([name[::step] for name in names])) if names[1:] else 0 for step in (1, -1))  # noqa: RUF071
+    found = []
+    for name in names:
+        if len(name) > most and start:
+            name = "…" + name[min(start, len(name) - most + 1) :]
+        if len(name) > most and end:
+            name = name[: max(len(name) - end, most - 1)] + "…"
+        found.append(name if len(name) <= most else f"{name[: most // 2]}…{name[most // 2 + 1 - most :]}")
+    return found
 
 
 def _add_scale(ax: Axes, scale: columns.Scale) -> None:

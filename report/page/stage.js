@@ -12,6 +12,7 @@ import { latest, oneAtATime } from "nearfar/work.js";
 const REACH = 16; // pixels from a dot within which the pointer means it
 const WHILE_MOVING = 200; // milliseconds between two gatherings of the scene
 const CLOSE = 150; // items in view, if they were evenly spread, when the view goes to one
+const DENSITY_SIDE = 512; // pixels, as in the style sheet
 const BARE = { marks: [], classes: [], notes: [], focus: [] };
 
 export function mountStage(root, feed, state, choose) {
@@ -150,5 +151,5 @@ function placeDensity(image, view, { share, bounds, density }) {
   if (image.getAttribute("src") !== density) image.src = density;
   const [left, top] = onScreen(view, bounds[0], bounds[3]);
   const [right, bottom] = onScreen(view, bounds[2], bounds[1]);
-  image.style.transform = `matrix(${(right - left) / 512}, 0, 0, ${(bottom - top) / 512}, ${left}, ${top})`;
+  image.style.transform = `matrix(${(right - left) / DENSITY_SIDE}, 0, 0, ${(bottom - top) / DENSITY_SIDE}, ${left}, ${top})`;
 }

@@ -15,7 +15,10 @@ export async function busy(root, work) {
     if (error === OUTDATED) return;
     const failure = root.querySelector("[data-part=failure]");
     if (failure)
-      Object.assign(failure, { hidden: false, textContent: `Not all could be shown. ${error.message}` });
+      Object.assign(failure, {
+        hidden: false,
+        textContent: `Not all could be shown: ${error.message} Reload the page to try again.`,
+      });
     throw error;
   } finally {
     add(-1);

@@ -102,7 +102,7 @@ def test_an_atlas_is_built_in_and_served_from_a_store_on_s3(tabled, s3, tmp_path
     source, pca = tabled.record.sources[0], tabled.record.result("pca")
     refs = [source.bank, source.space, source.graph, pca.embedding, pca.assessment]
     Store.open(tmp_path, create=True)
-    for ref in {*refs, *(needed for ref in refs for needed in tabled.store.get(ref).inputs)}:
+    for ref in {*refs, *(needed for own in refs for needed in tabled.store.get(own).inputs)}:
         shutil.copytree(tabled.store.files.url_of(ref), tmp_path / ref)
     s3.fs.put(f"{tmp_path}/", f"{s3.url}/maps", recursive=True)
     found = site_of(tabled, ["pca"], Store.open(f"{s3.url}/maps"))

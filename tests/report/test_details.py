@@ -20,7 +20,7 @@ KINDS = [f"{SHARED}, {place} of the harbour wall, at low tide" for place in ("ea
 COLUMNS = {
     "price": np.arange(120) + 12345.67,
     "serial": np.arange(120) + 2**60 + 1,
-    "weight": (np.arange(120) / 10).astype(np.float32),
+    "weight": (np.arange(120) / 10 + 0.05).astype(np.float32),
     "fresh": np.arange(120) % 2 == 1,
     "day": pd.date_range("2024-01-01", periods=120),
     "label": ["mine"] * 120,
@@ -29,7 +29,7 @@ COLUMNS = {
 
 @pytest.fixture(scope="module")
 def noisy(cluster, store, tmp_path_factory):
-    """Noise in 60 dimensions with 87% of one class: 25 pairs of copies, one far item, and columns of all types."""
+    """Noise with 87% of one class: 25 pairs of copies, one far item, and columns of all types."""
     vectors = np.random.default_rng(0).normal(size=(120, 60))
     vectors[25:50], vectors[119] = vectors[:25], 30
     ids = [f"archive/{SHARED}/item {at}/original scan.tif" for at in range(120)]

@@ -11,6 +11,7 @@ from skimage.color import rgb2lab
 
 from nearfar.report.drawing import diagnostics, palette
 from nearfar.report.drawing.picture import picture, turn
+from nearfar.report.drawing.scatter import shortened
 from nearfar.storage.core.records import Result
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
@@ -69,3 +70,9 @@ def test_items_on_one_node_are_spread_but_stay_nearest_to_it():
 def test_the_chi_curves_are_scipys(dims):
     line, chi = diagnostics.chi_density(dims), stats.chi(dims)
     np.testing.assert_allclose(line.y, chi.mean() * chi.pdf(line.x * chi.mean()), rtol=1e-6)
+
+
+def test_long_names_in_a_figure_keep_what_tells_them_apart():
+    names = [f"{'folder/' * 8}{side} wall{'/scan' * 8}" for side in ("east", "west")]
+    assert shortened(names, 12) == ["…east wall/…", "…west wall/…"]
+    assert shortened(["short", "a" * 20 + "z"], 7) == ["short", "aaa…aaz"]
