@@ -70,7 +70,7 @@ def plot_thumbnails(
     if across < 1:
         raise BadInput(f"across must be at least 1, not {across}.")
     placed = scatter.place(run.store, run.record, run.record.result(name), colour)
-    if placed.bank.image_shape is None:
+    if not placed.bank.has_thumbnails:
         raise BadInput(f"The items of {placed.result.source} are not images.")
     return scatter.draw_thumbnails(scatter.draw_dots(_axes(ax), placed, legend=True), placed, across)
 

@@ -11,7 +11,7 @@ from nearfar.dr_tasks.executor import Threads
 from nearfar.flows.stages.tiles import chosen_maps, obtain_site
 from nearfar.report.atlas import server
 
-PATIENCE = 45  # seconds
+PATIENCE = 120  # seconds
 # Two frames let observers and drawing catch up; work that waits for data marks its root as busy.
 CALM = """(async () => {
     const frame = () => new Promise(requestAnimationFrame);

@@ -11,11 +11,11 @@ from nearfar.dr_tasks.executor import Executor
 from nearfar.errors import BadInput, unknown
 from nearfar.report.atlas.catalogue import build_catalogue
 from nearfar.report.atlas.site import Site
-from nearfar.report.atlas.tiles import Tiling, build_tiles
+from nearfar.report.atlas.tiles import TileInputs, build_tiles
 from nearfar.report.drawing.picture import reference
 from nearfar.report.findings.section import Findings
 from nearfar.report.html import room
-from nearfar.report.html.columns import Table
+from nearfar.report.html.columns import ItemTable
 from nearfar.report.text.scores import finished, short_name
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.bank import Bank
@@ -50,7 +50,7 @@ def obtain_site(
     store: Store, record: RunRecord, source: SourceRecord, maps: list[Result], builder: Builder
 ) -> Site:
     extras = Findings(store, source, finished(record, source)).extras()
-    table = Table(Bank.open(store, source.bank), StoredSpace.open(store, source.space), extras.colourings)
+    table = ItemTable(Bank.open(store, source.bank), StoredSpace.open(store, source.space), extras.colourings)
 
     def obtain(label: str, ref: str, build: Callable[..., Mapping[str, Any]], what: Any) -> Artifact:
         def built(draft: Draft) -> Mapping[str, Any]:
@@ -67,7 +67,7 @@ def obtain_site(
     )
     for result in maps:
         colourings = extras.colourings_of(result, store.get(str(result.assessment)), source.items)
-        tiling = Tiling(store, source, result, onto, table, catalogue, colourings)
+        tiling = TileInputs(store, source, result, onto, table, catalogue, colourings)
         drawn = [result.method, result.content, result.assessment, onto.content]
         ref = make_ref("tiles", [VERSION, catalogue.ref, catalogue.content, source.graph, drawn])
         tiled.append((result, obtain(f"{short_name(result)} tiles", ref, build_tiles, tiling)))

@@ -1,5 +1,6 @@
 """The command that shows every item of a run in a browser."""
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -91,8 +92,10 @@ def _site(asked: "Cluster", run: str, source_name: str | None, names: tuple[str,
 
             @contextmanager
             def builder(label: str) -> Iterator["Executor"]:
+                began = time.monotonic()
                 with progress.bar(label) as bar:
                     yield replace(workers.executor(store, f"runs/{record.run}/{METADATA}"), bar=bar)
+                progress.finished(label, f"{time.monotonic() - began:.1f} s")
 
             found = obtain_site(store, record, source, maps, builder)
         yield found

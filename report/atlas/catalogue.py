@@ -8,7 +8,7 @@ import numpy as np
 
 from nearfar.report.atlas.packs import Receipt, blocks, pieces, records, write_pack, zipped
 from nearfar.report.drawing.sprites import thumbnails
-from nearfar.report.html.columns import Scale, Survey, Table, scale_of, worth_naming
+from nearfar.report.html.columns import ColourScale, ColumnSurvey, ItemTable, scale_of, worth_naming
 from nearfar.report.html.packing import exact
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.draft import Draft
@@ -22,13 +22,13 @@ BUCKET = 4096  # ids in a file of the index, on average
 SHEET_BYTES = 2**18  # of a sheet's pixels, at most, so that one picture is cheap to fetch
 
 
-def build_catalogue(draft: Draft, table: Table, map_blocks: Map) -> dict[str, Any]:
+def build_catalogue(draft: Draft, table: ItemTable, map_blocks: Map) -> dict[str, Any]:
     items, first = table.space.items, np.arange(min(table.space.items, SHARD))
     shape = thumbnails(table.bank, first[:1]).shape[1:] if table.pictured else (0, 0, 0)
     row_bytes = max(256, int(np.prod(shape)) + 16 * len(table.colourings))
     block = STRETCH * max(1, BLOCK_BYTES // (STRETCH * row_bytes))
     hashes: list[np.ndarray] = []
-    surveys: list[Survey] = []
+    surveys: list[ColumnSurvey] = []
     for receipt, own_hashes, own in map_blocks(_catalogue_block, blocks(items, block), draft, table, block):
         draft.add(receipt)
         hashes.append(own_hashes)
@@ -47,13 +47,13 @@ def build_catalogue(draft: Draft, table: Table, map_blocks: Map) -> dict[str, An
     }
 
 
-def scales_of(catalogue: Artifact) -> list[Scale]:
-    return [Scale(**fields) for fields in catalogue.attrs["scales"]]
+def scales_of(catalogue: Artifact) -> list[ColourScale]:
+    return [ColourScale(**fields) for fields in catalogue.attrs["scales"]]
 
 
 def _catalogue_block(
-    span: range, draft: Draft, table: Table, block: int
-) -> tuple[Receipt, np.ndarray, list[Survey]]:
+    span: range, draft: Draft, table: ItemTable, block: int
+) -> tuple[Receipt, np.ndarray, list[ColumnSurvey]]:
     rows = np.arange(span.start, span.stop)
     ids, columns = table.ids(rows), table.read(rows)
     tags = {"ids": ids, "names": table.excerpts(rows), "labels": table.labels(rows)}
@@ -63,7 +63,7 @@ def _catalogue_block(
         for group, some in pieces(range(len(columns)), COLUMNS):
             files[f"values-{shard}-{group}"] = zipped([exact(values[own]) for values in columns[some]])
     hashes = np.array([zlib.crc32(name.encode()) for name in ids], np.uint32)
-    surveys = [Survey.of(values, table.space.items) for values in columns]
+    surveys = [ColumnSurvey.of(values, table.space.items) for values in columns]
     return write_pack(draft, f"items-{span.start // block}", files), hashes, surveys
 
 

@@ -19,7 +19,7 @@ from nearfar.report.atlas.packs import Receipt, blocks, pieces, records, write_p
 from nearfar.report.atlas.pyramid import EMPTY
 from nearfar.report.drawing.picture import normalised, picture, turn
 from nearfar.report.drawing.sprites import as_image, mosaic, thumbnails
-from nearfar.report.html.columns import Colouring, Table, shaded
+from nearfar.report.html.columns import Colouring, ItemTable, shaded
 from nearfar.report.html.neighbours import NEIGHBOURS, ROUNDING, neighbours_of
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.draft import Draft
@@ -34,14 +34,14 @@ KEPT = "Nearest neighbours kept"
 
 
 @dataclass(frozen=True)
-class Tiling:
+class TileInputs:
     """All that one map's tiles are made from."""
 
     store: Store
     source: SourceRecord
     result: Result
     onto: Result  # the map that it is turned to match
-    table: Table
+    table: ItemTable
     catalogue: Artifact
     colourings: Sequence[Colouring]  # the map's own; the first is each item's quality
 
@@ -62,7 +62,7 @@ class Tiling:
         return blocks(pyramid.levels_of(self.source.items)[-1].seats.stop, self.block)
 
 
-def build_tiles(draft: Draft, tiling: Tiling, map_blocks: Map) -> dict[str, Any]:
+def build_tiles(draft: Draft, tiling: TileInputs, map_blocks: Map) -> dict[str, Any]:
     ((receipt, attrs),) = map_blocks(_lay_out, [tiling], draft)
     draft.add(receipt)
     if tiling.table.pictured or tiling.table.colourings:
@@ -72,7 +72,7 @@ def build_tiles(draft: Draft, tiling: Tiling, map_blocks: Map) -> dict[str, Any]
     return attrs
 
 
-def _lay_out(tiling: Tiling, draft: Draft) -> tuple[Receipt, dict[str, Any]]:
+def _lay_out(tiling: TileInputs, draft: Draft) -> tuple[Receipt, dict[str, Any]]:
     table, rows = tiling.table, np.arange(tiling.source.items)
     coordinates, onto = (
         normalised(embedding_of(tiling.store, one).read("coordinates"))
@@ -118,7 +118,7 @@ def _lay_out(tiling: Tiling, draft: Draft) -> tuple[Receipt, dict[str, Any]]:
 
 def _write_places(
     draft: Draft,
-    tiling: Tiling,
+    tiling: TileInputs,
     coordinates: np.ndarray,
     points: np.ndarray,
     seated: np.ndarray,
@@ -169,7 +169,7 @@ def _searcher(coordinates: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 
 
 def _write_dots(
-    draft: Draft, tiling: Tiling, points: np.ndarray, seated: np.ndarray, shades: Sequence[np.ndarray]
+    draft: Draft, tiling: TileInputs, points: np.ndarray, seated: np.ndarray, shades: Sequence[np.ndarray]
 ) -> Receipt:
     receipt: Receipt = {}
     for span in tiling.seat_blocks:
@@ -194,7 +194,7 @@ def _density(points: np.ndarray) -> bytes:
     return data.getvalue()
 
 
-def _save_seats(draft: Draft, tiling: Tiling, seated: np.ndarray) -> None:
+def _save_seats(draft: Draft, tiling: TileInputs, seated: np.ndarray) -> None:
     """For each block of items, the seats that they take, in order, and who takes each."""
     seats = np.flatnonzero(seated != EMPTY)
     owners = seated[seats] // tiling.block
@@ -203,7 +203,7 @@ def _save_seats(draft: Draft, tiling: Tiling, seated: np.ndarray) -> None:
         draft.parts.save("seats", str(span.start), {"seats": own, "items": seated[own]})
 
 
-def _deal(span: range, draft: Draft, tiling: Tiling) -> None:
+def _deal(span: range, draft: Draft, tiling: TileInputs) -> None:
     """Send a block of items' pictures and shades to the blocks of their seats."""
     table, rows = tiling.table, np.arange(span.start, span.stop)
     shades = [scale.shades(v) for scale, v in zip(scales_of(tiling.catalogue), table.read(rows), strict=True)]
@@ -217,7 +217,7 @@ def _deal(span: range, draft: Draft, tiling: Tiling) -> None:
         draft.parts.save(f"to-{target.start}", str(span.start), {"seats": taken["seats"][own], **share})
 
 
-def _collect(span: range, draft: Draft, tiling: Tiling) -> Receipt:
+def _collect(span: range, draft: Draft, tiling: TileInputs) -> Receipt:
     cargo: dict[str, np.ndarray] = {}
     taken = np.zeros(len(span), bool)
     for sender in tiling.item_blocks:

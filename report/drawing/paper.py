@@ -79,7 +79,7 @@ def _figures(run: _Run, source: SourceRecord) -> Iterator[tuple[str, Figure]]:
     yield "time", _one(partial(figures.plot_time, run, source=source.name))
     if source.profile:
         yield "distances", _one(partial(figures.plot_distances, run, results[0].name))
-    pictured = Bank.open(run.store, source.bank).image_shape is not None
+    pictured = Bank.open(run.store, source.bank).has_thumbnails
     across = min(60, max(8, round(1.2 * math.sqrt(source.items))))
     for result in room.Room().maps(results):
         for kind, plot in _plots_of(run.store, result).items():

@@ -30,14 +30,14 @@ NAMED_UP_TO = 40  # items, which are then written beside their dots
 
 
 @dataclass(frozen=True)
-class Placed:
+class DrawnMap:
     result: Result
     bank: Bank
     items: np.ndarray  # in the bank
     points: np.ndarray
     note: str
-    table: columns.Table
-    scale: columns.Scale
+    table: columns.ItemTable
+    scale: columns.ColourScale
     shades: np.ndarray
 
 
@@ -48,9 +48,9 @@ def place(
     colour: str | None,
     axes: tuple[int, int] = (0, 1),
     align: bool = False,
-) -> Placed:
+) -> DrawnMap:
     source = record.source_of(result)
-    table = columns.Table(Bank.open(store, source.bank), StoredSpace.open(store, source.space))
+    table = columns.ItemTable(Bank.open(store, source.bank), StoredSpace.open(store, source.space))
     coordinates = embedding_of(store, result).read("coordinates")
     if tuple(axes) != (0, 1):
         if len(axes) != 2 or not all(0 <= axis < result.dims for axis in axes):
@@ -62,12 +62,12 @@ def place(
     if align:
         onto = embedding_of(store, reference(finished(record, source))).read("coordinates")
         points = points @ turn(result, points, picture(onto).points)
-    return Placed(result, table.bank, table.space.kept, points, drawing.note, table, scale, shades)
+    return DrawnMap(result, table.bank, table.space.kept, points, drawing.note, table, scale, shades)
 
 
 def _shaded(
-    store: Store, result: Result, table: columns.Table, name: str | None
-) -> tuple[columns.Scale, np.ndarray]:
+    store: Store, result: Result, table: columns.ItemTable, name: str | None
+) -> tuple[columns.ColourScale, np.ndarray]:
     rows, names = np.arange(table.space.items), [colouring.name for colouring in table.colourings]
     name = name or (columns.LABEL if table.labelled else QUALITY)
     if name in names:
@@ -79,7 +79,7 @@ def _shaded(
     raise BadInput(f"There is no column {name!r} to colour by. Choose one of: {offered}.")
 
 
-def _colours(placed: Placed) -> np.ndarray:
+def _colours(placed: DrawnMap) -> np.ndarray:
     """RGBA for each item."""
     if placed.scale.levels is None:
         colours = palette.ramp(columns.NO_VALUE)
@@ -98,7 +98,7 @@ def _size(ax: Axes) -> np.ndarray:
     return np.array(ax.get_position().size) * ax.figure.bbox.size / ax.figure.dpi * 72
 
 
-def draw_dots(ax: Axes, placed: Placed, legend: bool) -> Axes:
+def draw_dots(ax: Axes, placed: DrawnMap, legend: bool) -> Axes:
     points, scale, order = placed.points, placed.scale, _shuffled(len(placed.points))
     levels = scale.levels or []
     marks = np.array([palette.SHAPES[palette.style(shade)[1]] for shade in range(columns.NO_VALUE)] + ["o"])
@@ -146,7 +146,7 @@ def shortened(names: list[str], most: int) -> list[str]:
     return found
 
 
-def _add_scale(ax: Axes, scale: columns.Scale) -> None:
+def _add_scale(ax: Axes, scale: columns.ColourScale) -> None:
     (low, high), (below, above) = scale.span, scale.beyond
     ramp = ax.scatter([], [], c=[], vmin=low, vmax=high, cmap="viridis")
     bar = ax.figure.colorbar(ramp, ax=ax, extend=("neither", "min", "max", "both")[below + 2 * above])
@@ -174,7 +174,7 @@ def add_legend(ax: Axes, keys: Sequence[Artist], names: list[str], title: str = 
         text.set(text=name, parse_math=False)
 
 
-def draw_thumbnails(ax: Axes, placed: Placed, across: int) -> Axes:
+def draw_thumbnails(ax: Axes, placed: DrawnMap, across: int) -> Axes:
     """One image in the map's own units, over the dots. A frame gives each thumbnail its item's colour."""
     height, width, _ = sprites.thumbnails(placed.bank, placed.items[:1]).shape[1:]
     frame = max(1, max(height, width) // 14)

@@ -37,7 +37,7 @@ class Colouring:
 
 
 @dataclass(frozen=True)
-class Scale:
+class ColourScale:
     """How a column's values become shades. Classes have `levels`, and quantities a `span`."""
 
     name: str
@@ -74,7 +74,7 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnSurvey:
     """Enough of a column's values to give its scale. The surveys of its blocks add up."""
 
     gaps: bool
@@ -83,7 +83,7 @@ class Survey:
     extremes: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, items: int) -> "Survey":
+    def of(cls, values: np.ndarray, items: int) -> "ColumnSurvey":
         """Of some of a column's values; it has so many `items` in all."""
         if values.dtype.kind not in "fiuM":
             found = set(texts(values))
@@ -92,36 +92,36 @@ class Survey:
         extremes = np.array([known.min(), known.max()]) if len(known) else known
         return cls(bool(np.isnan(values).any()), None, known[:: 1 + items // SURVEYED].copy(), extremes)
 
-    def __add__(self, other: "Survey") -> "Survey":
-        return Survey(
+    def __add__(self, other: "ColumnSurvey") -> "ColumnSurvey":
+        return ColumnSurvey(
             self.gaps or other.gaps,
             None if self.classes is None else _capped(self.classes | (other.classes or set())),
             np.concatenate([self.sample, other.sample]),
             np.concatenate([self.extremes, other.extremes]),
         )
 
-    def scale(self, name: str) -> Scale:
+    def scale(self, name: str) -> ColourScale:
         """A quantity's leaves out the 1% of extremes on each side."""
         if self.classes is not None:
             from natsort import natsorted  # a repeat does not need it
 
             counted = len(self.classes) <= CLASSES_UP_TO
-            return Scale(name, natsorted(sorted(self.classes)) if counted else [], gaps=self.gaps)
+            return ColourScale(name, natsorted(sorted(self.classes)) if counted else [], gaps=self.gaps)
         if not len(self.sample):
-            return Scale(name, gaps=self.gaps)
+            return ColourScale(name, gaps=self.gaps)
         whole, trimmed = np.sort(self.extremes)[[0, -1]], round(0.01 * (len(self.sample) - 1))
         ends = np.sort(self.sample)[[trimmed, -1 - trimmed]]
         ends = ends if ends[0] < ends[1] else whole
         (low, high), (first, last), (below, above) = _numbers(ends).tolist(), texts(ends), ends != whole
         beyond = bool(below), bool(above)
-        return Scale(name, None, (low, high), (first, last), beyond, self.gaps, ends.dtype.kind == "M")
+        return ColourScale(name, None, (low, high), (first, last), beyond, self.gaps, ends.dtype.kind == "M")
 
 
 def _capped(classes: set[str] | frozenset[str]) -> frozenset[str]:
     return frozenset(classes if len(classes) <= CLASSES_UP_TO else list(classes)[: CLASSES_UP_TO + 1])
 
 
-def scale_of(colouring: Colouring, survey: Survey) -> Scale:
+def scale_of(colouring: Colouring, survey: ColumnSurvey) -> ColourScale:
     """The surveyed scale, but for what the colouring itself fixes."""
     scale = survey.scale(colouring.name)
     if colouring.levels is not None:
@@ -129,13 +129,15 @@ def scale_of(colouring: Colouring, survey: Survey) -> Scale:
     if colouring.span is None:
         return scale
     low, high = colouring.span
-    return Scale(scale.name, None, (low, high), colouring.ends or (f"{low:g}", f"{high:g}"), gaps=scale.gaps)
+    return ColourScale(
+        scale.name, None, (low, high), colouring.ends or (f"{low:g}", f"{high:g}"), gaps=scale.gaps
+    )
 
 
-def shaded(colouring: Colouring, rows: np.ndarray) -> tuple[Scale, np.ndarray]:
+def shaded(colouring: Colouring, rows: np.ndarray) -> tuple[ColourScale, np.ndarray]:
     """The scale of these rows alone, and their shades."""
     values = colouring.read(rows)
-    scale = scale_of(colouring, Survey.of(values, len(rows)))
+    scale = scale_of(colouring, ColumnSurvey.of(values, len(rows)))
     return scale, scale.shades(values)
 
 
@@ -168,7 +170,7 @@ class _OfBank:
 
 
 @dataclass(frozen=True)
-class Table:
+class ItemTable:
     """A space's items: their ids and every column. It reads only the rows that are asked for."""
 
     bank: Bank

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfar.report.html.columns import Table
+from nearfar.report.html.columns import ItemTable
 from nearfar.storage.core.artifact import Artifact
 
 LISTED = 20  # hubs, remote items and sets of duplicates that get cards
@@ -12,7 +12,7 @@ CARDS_OF_A_SET = 8
 NAMED_SETS, NAMES_OF_A_SET = 500, 50  # in the list that follows the cards
 
 
-def notable(profile: Artifact, table: Table) -> tuple[dict[str, Any], list[int]]:
+def notable(profile: Artifact, table: ItemTable) -> tuple[dict[str, Any], list[int]]:
     """The values of data.html, and the rows that its cards show. A card is (row, caption, kind)."""
     occurrences, remoteness, twins = map(profile.read, ("occurrences", "remoteness", "duplicate_of"))
     usual = np.median(remoteness) or remoteness.mean() or 1

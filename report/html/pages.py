@@ -13,9 +13,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from nearfar.errors import BadInput
 from nearfar.report.drawing import palette
 from nearfar.report.drawing.picture import reference
+from nearfar.report.findings import sentences
+from nearfar.report.findings.section import Findings
 from nearfar.report.html import room
 from nearfar.report.html.columns import NO_VALUE
-from nearfar.report.html.extras import Extras
 from nearfar.report.html.history import histories, utc
 from nearfar.report.html.payload import payload
 from nearfar.report.text import scores
@@ -49,7 +50,11 @@ def report_page(store: Store, record: RunRecord) -> str:
     """Sources past the page's room have their verdict and scores, but no pictures."""
     summaries = [summarise(store, record, source) for source in record.sources]
     drawn = summaries[: room.SOURCES]
-    payloads = [payload(store, summary, room.Room(len(drawn)), Extras()) for summary in drawn]
+    findings = [Findings(store, summary.source, summary.maps) for summary in drawn]
+    payloads = [
+        payload(store, summary, room.Room(len(drawn)), found.extras())
+        for summary, found in zip(drawn, findings, strict=True)
+    ]
     return _page(
         "report.html",
         title=record.name or ", ".join(source.name for source in record.sources) or record.run,
@@ -57,6 +62,9 @@ def report_page(store: Store, record: RunRecord) -> str:
         store=store.files.url,
         summaries=summaries,
         payloads=payloads + [None] * (len(summaries) - len(drawn)),
+        findings=findings,
+        which_space=sentences.which_space,
+        standing=sentences.standing,
         decisions=decisions(record),
         shortfall=shortfall(record),
         study=study_section(store, record),

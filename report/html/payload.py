@@ -88,10 +88,10 @@ class _Contents:
     extras: Extras
 
     @cached_property
-    def table(self) -> columns.Table:
+    def table(self) -> columns.ItemTable:
         source = self.summary.source
         bank, space = Bank.open(self.store, source.bank), StoredSpace.open(self.store, source.space)
-        return columns.Table(bank, space, self.extras.colourings)
+        return columns.ItemTable(bank, space, self.extras.colourings)
 
     @cached_property
     def assessments(self) -> list[Artifact]:
@@ -102,7 +102,7 @@ class _Contents:
         return notable(self.summary.profile, self.table) if self.summary.profile else ({}, [])
 
     @cached_property
-    def chosen(self) -> sample.Sample:
+    def chosen(self) -> sample.HeldItems:
         marked = [row for mark in self.extras.marks for row in mark.items]
         pinned = np.array([*self.notable[1], *self.extras.pinned, *marked], int)
         return sample.choose(
@@ -161,7 +161,7 @@ class _Contents:
             if size > most and not (at == 0 and self.table.labelled):
                 left_out.append(colouring.name)
                 continue
-            scale = columns.scale_of(colouring, columns.Survey.of(values, len(rows)))
+            scale = columns.scale_of(colouring, columns.ColumnSurvey.of(values, len(rows)))
             kept.append({**scale.legend(), "shades": packed(scale.shades(values), "uint8"), **column})
             most -= size
         return kept, left_out + [colouring.name for colouring in offered[readable:]]
