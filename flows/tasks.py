@@ -14,6 +14,8 @@ from prefect.cache_policies import NO_CACHE
 from prefect.utilities.annotations import quote
 
 from nearfar.dr_tasks.encoders.encoder import find_encoder
+from nearfar.dr_tasks.methods.own import name_of
+from nearfar.dr_tasks.methods.registry import is_own
 from nearfar.dr_tasks.neighbours.graph import width_for
 from nearfar.errors import BadInput, Refused, StoreError, unknown
 from nearfar.flows import pipeline
@@ -42,7 +44,7 @@ R = TypeVar("R")
 # Set by `run_study`. Without it, a task works for the session.
 CONTEXT: ContextVar[Context | None] = ContextVar("context", default=None)
 RETRY_SECONDS = [0.5, 3.0]
-LASTING = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EPERM, errno.EROFS, errno.EFBIG)
+LASTING = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG)
 
 
 def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
@@ -50,7 +52,8 @@ def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
     error, context = state.data, CONTEXT.get()
     if type(error) is not StoreError or (context and context.store.stopping()):
         return False
-    return error.__cause__ is not None and getattr(error.__cause__, "errno", None) not in LASTING
+    cause = error.__cause__
+    return not (cause is None or isinstance(cause, PermissionError) or getattr(cause, "errno", 0) in LASTING)
 
 
 def nearfar_task(
@@ -180,11 +183,17 @@ def start(space: Reference, plan: Plan) -> Reference:
         return pipeline.shared(context, space, plan, "start")
 
 
+def _check_maps(space: Reference, maps: Sequence[Any]) -> None:
+    for one in maps:
+        if not isinstance(one, MapReference) or not space.record or one.result.space != space.record.space:
+            raise BadInput(f"{one!r:.200} is not a map of {space.key}. `reduce` and `adopt` give such maps.")
+
+
 def _map_name(given: dict[str, Any]) -> str:
     method = given["method"]
     if isinstance(method, Planned):
         return method.wanted.name
-    return method if isinstance(method, str) else getattr(method, "__name__", "reduce")
+    return method if isinstance(method, str) else name_of(method) if is_own(method) else "reduce"
 
 
 @nearfar_task(_map_name)
@@ -197,8 +206,9 @@ def reduce(
     polish: MapReference | None = None,
 ) -> MapReference:
     """One map, after the graph, distances or start that it needs. `method` is as in `compare`."""
+    _check_maps(space, [polish] if polish else [])
     with working() as context:
-        made = {polish.name: context.store.get(str(polish.result.embedding))} if polish else {}
+        made = {polish.name: pipeline.pinned(context, polish, str(polish.result.embedding))} if polish else {}
         plan, choice = pipeline.open_plan(context, space, made=made), None
         if isinstance(method, Planned):
             plan = pipeline.with_planned(context, plan, [method])
@@ -236,9 +246,7 @@ def adopt(space: Reference, coordinates: Any, name: str = "given") -> MapReferen
 def assess(space: Reference, maps: Sequence[MapReference], exact: bool = False) -> list[MapReference]:
     """Score a space's maps in one pass, and obtain every other stage that a comparison has."""
     maps = [maps] if isinstance(maps, MapReference) else maps
-    for one in maps:
-        if not isinstance(one, MapReference) or not space.record or one.result.space != space.record.space:
-            raise BadInput(f"{one!r:.200} is not a map of {space.key}. `reduce` and `adopt` give such maps.")
+    _check_maps(space, maps)
     named = [one.called(name) for one, name in zip(maps, distinct_names(maps), strict=True)]
     with working() as context:
         found = pipeline.assess(context, space, named, exact)

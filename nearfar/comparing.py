@@ -11,8 +11,9 @@ def compare(source: Any, methods: Any = None, **options: Any) -> Run:
 
     `source` is a path, URL or name, or an array, data frame, Dask array or sparse matrix. A method is
     text as for `-m`, a function, or a dict as in a study file. `options` are the command line's, by
-    the same names; `label` may also be the labels themselves, and `embeddings` maps a name to an array
-    or a file. A method that fails raises nothing: see the run's `status` and `results`.
+    the same names; `label` may also be the labels themselves, `ids` names the items of data in memory,
+    `embeddings` maps a name to an array or a file, and `scheduler` may be a Dask Client or cluster. A method
+    that fails raises nothing: see the run's `status` and `results`.
     """
     from nearfar.flows.launch import launch
 

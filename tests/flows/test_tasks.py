@@ -1,5 +1,6 @@
 """nearfar's tasks in a user's own flow, on a real Prefect server and a real Dask cluster."""
 
+import contextvars
 import dataclasses
 import errno
 import json
@@ -18,6 +19,7 @@ import nearfar
 from nearfar import tasks
 from nearfar.errors import StoreError
 from nearfar.flows import pipeline
+from nearfar.flows.session import SESSION, setting
 from nearfar.flows.stages import walk
 from nearfar.flows.stages.stage import Cost, Stage, Step, map_step
 from nearfar.storage.core import upkeep
@@ -151,6 +153,15 @@ def test_a_users_client_serves_a_dask_array_and_is_left_running(shared, cluster,
     np.testing.assert_allclose(run.coordinates(), nearfar.embed(X, "pca"), atol=1e-6)
 
 
+def test_a_task_needs_an_open_session(shared, tmp_path):
+    with nearfar.session(store=tmp_path):
+        inside = contextvars.copy_context()
+    with pytest.raises(nearfar.BadInput, match="session has ended"):
+        inside.run(tasks.ingest, X)
+    with setting(SESSION, None), pytest.raises(nearfar.BadInput, match=r"inside `with nearfar\.session"):
+        tasks.ingest(X)
+
+
 def test_mistakes_are_named(store, tmp_path):
     bank = tasks.ingest(X)
     space = tasks.encode(bank)
@@ -161,6 +172,7 @@ def test_mistakes_are_named(store, tmp_path):
         "perplexity=999 is too large": lambda: tasks.reduce(space, "tsne:perplexity=999"),
         "fits one map": lambda: tasks.reduce(space, "all"),
         "is not a map of": lambda: tasks.assess(space, [space]),
+        "not a map of spaces/": lambda: tasks.reduce(space, "rankfit", polish=bank),
         "what `assess` gives": lambda: tasks.report([tasks.reduce(space, "pca")]),
     }
     for message, call in mistakes.items():
