@@ -29,7 +29,8 @@ from nearfar.storage.core.spaces import StoredSpace
 def ingest(context: Context, source: Source, seed: int) -> Reference:
     began, name = time.perf_counter(), source.name or Path(source.path).name or source.path
     with context.bar("bank") as executor:
-        bank, reused = reader(context, source, seed)(context.store, executor)
+        local = not executor.capacity.may_grow  # only a user's own cluster may
+        bank, reused = reader(context, source, seed)(context.store, executor, local_workers=local)
     seconds = context.finished("bank", reused, began)
     stage = StageRecord(stage="bank", source=name, key=bank.ref, reused=reused, seconds=seconds)
     where = context.store.files.url

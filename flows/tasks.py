@@ -57,16 +57,19 @@ def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
 
 
 def nearfar_task(
-    label: Callable[[dict[str, Any]], str], retried: bool = True
+    label: Callable[[dict[str, Any]], str], retried: bool = True, tagged: bool = True
 ) -> Callable[[Callable[P, R]], Task[P, R]]:
-    """A task whose runs are named by `label`. The store is its only cache."""
+    """A task whose runs are named by `label`. The store is its only cache.
+
+    Prefect asks its server for a slot before each run of a tagged task, so only the public ones have tags.
+    """
 
     def run_name(parameters: dict[str, Any]) -> str:
         return (context.prefix if (context := CONTEXT.get()) else "") + label(parameters)
 
     return lambda function: task(
         task_run_name=cast(Any, run_name),
-        tags=["nearfar", f"nearfar-{function.__name__.strip('_')}"],
+        tags=["nearfar", f"nearfar-{function.__name__}"] if tagged else [],
         retries=len(RETRY_SECONDS) if retried else 0,
         retry_delay_seconds=RETRY_SECONDS,
         retry_condition_fn=_may_pass,
@@ -96,7 +99,7 @@ def _as_task(label: str | None, build: Callable[[], R]) -> R:
     return build() if label is None else _stage(label, build)
 
 
-@nearfar_task(lambda given: given["label"], retried=False)
+@nearfar_task(lambda given: given["label"], retried=False, tagged=False)
 def _stage(label: str, build: Callable[[], Any]) -> Any:
     return build()
 
@@ -176,7 +179,7 @@ def distances(space: Reference) -> Reference:
         return _logged(pipeline.shared(context, space, plan, "distances"), space)
 
 
-@nearfar_task(lambda given: "start")
+@nearfar_task(lambda given: "start", tagged=False)
 def start(space: Reference, plan: Plan) -> Reference:
     """The map that several fits of a study start from. If it fails, so does each of them."""
     with working() as context:

@@ -53,15 +53,15 @@ def make_bank(
     labels: Any = None,
     like: Bank | None = None,
     ids: Any = None,
+    local_workers: bool = False,
 ) -> tuple[Bank, bool]:
     """The bank, and whether it was reused. `like` is the bank of a map on which its items will be placed."""
     if options.metric == "precomputed" and reading.input == "features":
         reading = reading.model_copy(update={"input": "dissimilarity"})
     encoder = None if like else find_encoder(options.encoder)
     need = Need(*encoder.resize) if encoder and encoder.resize else None
-    return ingest(
-        Request(reading, seed, data, labels, like, need, ids=ids), store, Threads().map, executor.map
-    )
+    request = Request(reading, seed, data, labels, like, need, ids, local_workers)
+    return ingest(request, store, Threads().map, executor.map)
 
 
 def make_space(

@@ -27,13 +27,13 @@ LINES = 20  # of progress, over a large study
 Work = Callable[[Context, Variant, list[Wanted]], Sequence[Reference]]
 
 
-@nearfar_task(lambda given: "tuning")
+@nearfar_task(lambda given: "tuning", tagged=False)
 def tune(space: Reference, wanted: list[Wanted]) -> tuple[Reference, list[Wanted]]:
     with working() as context:
         return tuning.tune(context, space, wanted)
 
 
-@nearfar_task(lambda given: "batches")
+@nearfar_task(lambda given: "batches", tagged=False)
 def small_source(space: Reference, wanted: list[Wanted]) -> list[MapReference]:
     """Nothing after damage or a dead worker, which a task for each artifact can mend, or pin on one map."""
     with working() as context:

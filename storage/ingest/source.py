@@ -36,6 +36,7 @@ class Request:
     like: Bank | None = None  # of the map on which these items will be placed
     need: Need | None = None  # of the encoder
     ids: Any = None  # of the items of `data`
+    local_workers: bool = False  # they are on this machine, so they see its files
 
 
 def ingest(request: Request, store: Store, here: Map, on_workers: Map) -> tuple[Bank, bool]:
@@ -49,7 +50,7 @@ def ingest(request: Request, store: Store, here: Map, on_workers: Map) -> tuple[
         return Bank(found), True
     items = read_source(source, _known(request.like), request.data, store)
     _check_options(items, source, request)
-    if not _seen_by(on_workers, _some_file(items, source, request.data)):
+    if not request.local_workers and not _seen_by(on_workers, _some_file(items, source, request.data)):
         on_workers = here
     size = _size(reading)
     if isinstance(items.rows, Entries):
