@@ -12,7 +12,7 @@ from nearfar.storage.core.segments import Map, compacted
 from nearfar.storage.core.store import Store
 from nearfar.storage.ingest.decoding import decode_images, segment_rows
 from nearfar.storage.ingest.framing import Need, are_photos, choose_frame, frame_remarks, pixel_counts
-from nearfar.storage.ingest.survey import Rows, Survey, in_waves
+from nearfar.storage.ingest.survey import Decoded, Survey, in_waves
 from nearfar.storage.readers.images import pictures
 from nearfar.storage.readers.images.entries import Entries
 from nearfar.storage.readers.images.headers import WHITE
@@ -75,7 +75,7 @@ class Gallery:
         headers = headers.astype([(name, headers.dtype[name]) for name in HEADER])[places]
         frame = self.frame_for(headers)
         warnings, notes = frame_remarks(headers, frame, self.need)
-        rows = Rows(self.store, self.url, frame)
+        rows = Decoded(self.store, self.url, frame)
         self._decode(items.places, contents, headers, rows)
         photos = are_photos(headers)
         del headers, places  # tens of bytes for each of perhaps ten million images
@@ -122,10 +122,13 @@ class Gallery:
             unread = self.survey.unread(entries)
         known = self.survey.pages
         self.survey.read(
-            entries, names, unread, Rows(self.store, self.url, self.frame_for(known)) if len(known) else None
+            entries,
+            names,
+            unread,
+            Decoded(self.store, self.url, self.frame_for(known)) if len(known) else None,
         )
 
-    def _decode(self, places: np.ndarray, contents: np.ndarray, headers: np.ndarray, rows: Rows) -> None:
+    def _decode(self, places: np.ndarray, contents: np.ndarray, headers: np.ndarray, rows: Decoded) -> None:
         """Those that `rows` lacks. `places` are among the entries."""
         missing = rows.missing(contents)
         if self.entries.need_order:

@@ -48,7 +48,7 @@ class Survey:
         return new[entries.take(new).reading_order()]
 
     def read(
-        self, entries: Entries, names: np.ndarray, chosen: np.ndarray, rows: "Rows | None" = None
+        self, entries: Entries, names: np.ndarray, chosen: np.ndarray, rows: "Decoded | None" = None
     ) -> None:
         """Survey the entries at these places. With `rows`, they are decoded into it as well."""
         if not len(chosen):
@@ -74,7 +74,7 @@ class Survey:
                 rows.save(self.pages["content"])
 
 
-class Rows:
+class Decoded:
     """The segment and offset of each picture that was decoded in one frame, by its content."""
 
     def __init__(self, store: Store, url: str, frame: Frame) -> None:

@@ -67,9 +67,8 @@ def thumbnails_note(column: str) -> Note:
 
 def _path_columns(table: Table, reading: Reading) -> list[int]:
     def names_pictures(cells: np.ndarray) -> bool:
-        return cells.dtype.kind == "T" and 2 * sum(suffix_of(c) in SUFFIXES for c in cells.tolist()) > len(
-            cells
-        )
+        names = cells.tolist() if cells.dtype.kind == "T" else []
+        return 2 * sum(suffix_of(name) in SUFFIXES for name in names) > len(cells)
 
     aside = set(set_aside(table, reading))
     return [at for at, cells in enumerate(table.columns) if at not in aside and names_pictures(cells[:TRIED])]

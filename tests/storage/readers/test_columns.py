@@ -12,6 +12,7 @@ from banks import bank_of, store_in
 from sources import read, saved
 
 from nearfar.errors import BadInput
+from nearfar.storage.exports import export_table
 
 X = np.random.default_rng(0).normal(size=(20, 25)).round(5)
 FRAME = pd.DataFrame({"text": [f"note {at}" for at in range(20)], "topic": ["cat", "dog"] * 10})
@@ -57,6 +58,16 @@ def test_a_broken_vector_is_refused_by_its_line(tmp_path, cell, message):
     STARS.assign(embedding=[*X.tolist()[:3], cell, *X.tolist()[4:]]).to_csv(tmp_path / "a.csv", index=False)
     with pytest.raises(BadInput, match=message):
         read(tmp_path / "a.csv", variable="embedding")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+@pytest.mark.parametrize("rows", [X * 1e-7, X.astype(np.float32), (X > 0).astype(np.uint8), X[:, :1]])
+def test_an_exported_column_of_vectors_is_read_back(tmp_path, name, rows):
+    ids, labels = np.arange(5, 25).astype(str), np.array(["1", "2"] * 10)
+    export_table(tmp_path / name, [{"id": ids, "label": labels, "year": np.arange(20) % 7, "vector": rows}])
+    items = read(tmp_path / name, variable="vector")
+    np.testing.assert_array_equal(items.rows, rows)
+    assert (items.ids.tolist(), items.labels.tolist()) == (ids.tolist(), labels.tolist())
 
 
 def test_columns_keep_their_types_in_the_store(tmp_path):
