@@ -89,10 +89,10 @@ def folder_items(
         return file_items(counts, reading, known, memory)
     if not tables.any() or (reading.input == "features" and galleries.holds_pictures(files)):
         return galleries.picture_items(files, reading, memory)
-    shards = files.take(files.having(PARQUET))
-    shards = shards.take(natural_order(shards.names))
-    if len(shards) and embedded.picture_columns(shards.file(0)):
-        items, read = _with_pictures(shards, reading, known), files.having(PARQUET)
+    pictured = files.having(PARQUET)
+    pictured[pictured] = [bool(embedded.picture_columns(files.file(at))) for at in pictured.nonzero()[0]]
+    if shards := files.take(pictured):
+        items, read = _with_pictures(shards.take(natural_order(shards.names)), reading, known), pictured
     else:
         items, read = (
             _parts(parts.find_parts(files.take(tables).by_name(), reading.path), reading, known),
@@ -123,16 +123,17 @@ def _parts(found: dict[str, File], reading: Reading, known: Known | None) -> Ite
 
 
 def _with_pictures(shards: Listing, reading: Reading, known: Known | None) -> Items:
-    """Parquet with images. They are the items, unless the options ask for another of its columns."""
+    """Parquet with images. They are the items, unless the options or a map's features name other columns."""
     every = embedded.picture_columns(shards.file(0))
     columns, reading = embedded.without_dropped(every, reading)
     if reading.variable in every and reading.variable not in columns:
         raise BadInput(f"--variable and --drop both name the column {reading.variable}.")
-    if columns and reading.input == "features" and reading.variable in (None, *columns):
+    shown = bool(columns) and reading.input == "features" and not known
+    if shown and reading.variable in (None, *columns):
         reading.only(f"{reading.path}, which holds images", "label", "drop", "variable")
         return embedded.embedded_items(shards, columns, reading)
     items = from_table(embedded.table_beside(shards, every[0], vectors=True), reading, known)
-    if not columns or reading.input != "features":
+    if not shown:
         return items
     entries = embedded.embedded_entries(shards, columns[0])
     return replace(items, thumbnails=entries).noting(thumbnails_note(columns[0]))

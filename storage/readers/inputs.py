@@ -122,11 +122,8 @@ def from_table(
     if reading.input == "text" and (documents := texts.column_texts(table, reading, known)):
         reading.only(f"{table.source}, which holds documents", *usable, "variable")
         return documents
-    if (
-        reading.input == "features"
-        and files
-        and (pictures := manifests.manifest_items(table, files, reading))
-    ):
+    may_list = reading.input == "features" and not known
+    if may_list and files and (pictures := manifests.manifest_items(table, files, reading)):
         reading.only(f"{table.source}, which lists images", *usable, "variable")
         return pictures
     table = _with_vectors(table, reading)

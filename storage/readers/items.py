@@ -154,6 +154,13 @@ def as_text(values: Any) -> np.ndarray:
     return array.astype(TEXT)
 
 
+def as_column(values: np.ndarray) -> np.ndarray:
+    """Numbers and dates in their own type, as far as the store has it. Anything else as text."""
+    if values.dtype.kind not in "biufM":
+        return as_text(values)
+    return values.astype(np.float64 if values.dtype.itemsize > 8 else values.dtype.newbyteorder("="))
+
+
 def _word(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")

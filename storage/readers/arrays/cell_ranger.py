@@ -46,7 +46,7 @@ def folder_counts(matrix: File) -> Annotated | None:
 
 def hdf5_counts(root: Any, file: File) -> Annotated | None:
     """From version 3 on the group is `matrix`. Before that it has the genome's name."""
-    groups = [] if is_array(root) else [root[name] for name in root]
+    groups = [] if is_array(root) else [one for one in map(root.get, root) if one is not None]
     groups = [
         one for one in groups if not is_array(one) and all(n in one for n in ("barcodes", "shape", *PARTS))
     ]

@@ -10,7 +10,7 @@ import numpy as np
 from nearfar.errors import BadInput, unknown
 from nearfar.notes import Note
 from nearfar.storage.readers.arrays.arrays import in_memory
-from nearfar.storage.readers.items import Items, as_text, distinct, listed
+from nearfar.storage.readers.items import Items, as_column, as_text, distinct, listed
 from nearfar.storage.readers.labels import with_labels
 from nearfar.storage.readers.tables.features import ids_chosen, labels_chosen
 from nearfar.storage.readers.tables.numbers import has_fractions
@@ -98,11 +98,7 @@ def with_vectors(items: Items, variables: Variables, chosen: str, label: str | N
     columns = {name: variables[name].vector() for name in vectors if name != label}
     if names := next((name for name in columns if _stem(name) in NAME_NAMES), None):
         items = replace(items, ids=distinct(as_text(columns.pop(names)))).noting(ids_chosen(names))
-    return replace(items, columns={name: _native(values) for name, values in columns.items()})
-
-
-def _native(values: np.ndarray) -> np.ndarray:
-    return values.astype(values.dtype.newbyteorder("=")) if values.dtype.kind in "biufM" else as_text(values)
+    return replace(items, columns={name: as_column(values) for name, values in columns.items()})
 
 
 def sides(shape: tuple[int, ...]) -> str:

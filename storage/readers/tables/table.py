@@ -8,7 +8,7 @@ import numpy as np
 
 from nearfar.errors import BadInput, unknown
 from nearfar.notes import Note
-from nearfar.storage.readers.items import TEXT, as_text, distinct, each, naming
+from nearfar.storage.readers.items import TEXT, as_column, as_text, distinct, each, naming
 from nearfar.storage.readers.tables.cells import Grid
 from nearfar.storage.readers.tables.dates import read_dates
 from nearfar.storage.readers.tables.numbers import (
@@ -129,7 +129,7 @@ class Table:
         if column in self.categories or not (found.is_numeric or found.text.any()):
             return self.text(column)
         if cells.dtype.kind != "T":
-            return cells.astype(cells.dtype.newbyteorder("="))
+            return as_column(cells)
         if found.text.any() or found.ambiguous.any():
             return self.text(column) if (dates := read_dates(cells)) is None else dates
         if not all(map(INTEGER.fullmatch, each(cells))):

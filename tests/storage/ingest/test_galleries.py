@@ -176,6 +176,7 @@ def test_parquet_with_embedded_images_gives_the_names_of_its_classes(tmp_path, s
     (tmp_path / "data").mkdir()
     for part in range(2):
         pyarrow.parquet.write_table(table[6 * part : 6 * part + 6], tmp_path / f"data/{part}.parquet", 4)
+    pyarrow.parquet.write_table(table.drop_columns("image"), tmp_path / "data/!about.parquet")
     bank = bank_of(store, tmp_path / "data")
     assert np.array_equal(bank.rows[:], PIXELS.reshape(12, -1))
     assert (bank.ids[11], bank.labels.tolist()) == ("11.png", ["cat", "dog"] * 6)
@@ -349,6 +350,7 @@ def test_the_images_beside_chosen_vectors_become_thumbnails(beside, store):
     expected = [np.asarray(ImageOps.fit(Image.fromarray(PIXELS[at]), (64, 64))) * (at != 5) for at in chosen]
     assert np.array_equal(bank.thumbnails(slice(None))[..., 0], expected)
     assert "Unreadable images are black: 5." in bank.warnings
+    assert np.array_equal(bank_of(store, path, like=bank).rows[:], vectors)
 
 
 def test_the_images_that_a_table_of_vectors_names_become_thumbnails(folder, store):

@@ -142,6 +142,7 @@ def test_an_external_link_is_followed_and_external_storage_is_refused(tmp_path):
     write_part(tmp_path / "part.h5", X)
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["data"], file["other"] = h5py.ExternalLink("part.h5", "/x"), np.ones((3, 3))
+        file["dangling"] = h5py.SoftLink("/nowhere")
     np.testing.assert_array_equal(bank_of(store_in(tmp_path), tmp_path / "a.h5").rows[:], X)
     (tmp_path / "part.h5").unlink()
     with pytest.raises(BadInput, match=r"'data' in a\.h5 is a link to part\.h5"):
