@@ -90,7 +90,9 @@ def folder_items(
     if not tables.any() or (reading.input == "features" and galleries.holds_pictures(files)):
         return galleries.picture_items(files, reading, memory)
     pictured = files.having(PARQUET)
-    pictured[pictured] = [bool(embedded.picture_columns(files.file(at))) for at in pictured.nonzero()[0]]
+    pictured[pictured] = [
+        bool(embedded.picture_columns(files.file(at))) for at in pictured.nonzero()[0].tolist()
+    ]
     if shards := files.take(pictured):
         items, read = _with_pictures(shards.take(natural_order(shards.names)), reading, known), pictured
     else:

@@ -4,8 +4,9 @@ import errno
 import io
 import json
 import shutil
+import subprocess
+import sys
 import tarfile
-import tracemalloc
 import zipfile
 
 import numpy as np
@@ -302,25 +303,39 @@ def test_a_tar_is_listed_once_and_its_hard_links_are_images(folder, tmp_path, st
     assert bank_of(store, archive, limit=3).items == 3
 
 
-@pytest.mark.parametrize("kind", ["folder", "zip", "tar"])
-def test_a_listing_holds_no_python_object_for_each_file(tmp_path, kind, monkeypatch):
-    for module in ("items", "listings", "images.archives"):
-        monkeypatch.setattr(f"nearfar.storage.readers.{module}.BATCH", 50)
+WEIGHING = """
+import sys, tracemalloc
+from nearfar.storage.readers import items, listings, sources
+from nearfar.storage.readers.images import archives
+from nearfar.storage.reading import Reading
+
+def listed(path):
+    return len(sources.read_source(sources.locate(Reading(path=path), False), None).ids)
+
+items.BATCH = listings.BATCH = archives.BATCH = 50
+for path in sys.argv[1:]:
+    listed(path)  # loads the modules that it needs
+    tracemalloc.start()
+    print(listed(path), tracemalloc.get_traced_memory()[1])
+    tracemalloc.stop()
+"""
+
+
+def test_a_listing_holds_no_python_object_for_each_file(tmp_path):
     (tmp_path / "in").mkdir()
     for at in range(1200):
         (tmp_path / f"in/{at}.png").touch()
-    source = (
-        tmp_path / "in" if kind == "folder" else shutil.make_archive(tmp_path / "a", kind, tmp_path / "in")
+    paths = [
+        tmp_path / "in",
+        *(shutil.make_archive(tmp_path / "a", kind, tmp_path / "in") for kind in ("zip", "tar")),
+    ]
+    # In a process of its own, where no other thread allocates.
+    done = subprocess.run(
+        [sys.executable, "-c", WEIGHING, *paths], capture_output=True, text=True, check=True
     )
-    read(source)  # loads what it imports
-    tracemalloc.start()
-    try:
-        items = read(source)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert len(items.ids) == 1200
-    assert peak < 300 * 1200
+    counts, peaks = np.loadtxt(done.stdout.splitlines()).T
+    assert counts.tolist() == [1200] * 3
+    assert (peaks < 300 * counts).all()
 
 
 @pytest.fixture

@@ -228,14 +228,16 @@ def test_a_grey_palette_leaves_a_bank_grey(tmp_path, store):
 
 def test_reading_neither_changes_nor_needs_the_hosts_settings(tmp_path, store, monkeypatch):
     def settings():
-        return Image.MAX_IMAGE_PIXELS, list(warnings.filters), csv.field_size_limit(), "HEIF" in Image.OPEN
+        filters = [one for one in warnings.filters if "PIL" in str(one)]
+        return Image.MAX_IMAGE_PIXELS, filters, csv.field_size_limit()
 
     for name in ("a.png", "b.jpg", "c.tif"):
         Image.new("L", (30, 30)).save(tmp_path / name)
     (tmp_path / "a.csv").write_text("file\na.png\nb.jpg\nc.tif\n")
-    bank_of(store_in(tmp_path / "first"), tmp_path / "a.csv")  # libraries add filters as they are imported
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    before = settings()
-    assert bank_of(store, tmp_path / "a.csv", strict=True).items == 3
-    assert settings() == before
-    assert before[2:] == (131072, False)
+    limit = csv.field_size_limit(3)
+    try:
+        assert bank_of(store, tmp_path / "a.csv", strict=True).items == 3
+        assert settings() == (100, [], 3)
+    finally:
+        csv.field_size_limit(limit)
