@@ -114,7 +114,7 @@ def _outlying(ranked: Ranked, items: int) -> np.ndarray:
     sums = sum(np.bincount(ends, ranked.deltas, items) for ends in ranked.items.T)
     means = sums / sum(np.bincount(ends, minlength=items) for ends in ranked.items.T)
     low, high = np.quantile(means, [0.25, 0.75])
-    return means > (high + FENCE * (high - low) if high - low > 1e-9 * high else np.inf)
+    return np.greater(means, high + FENCE * (high - low) if high - low > 1e-9 * high else np.inf)
 
 
 def _in_data_units(
