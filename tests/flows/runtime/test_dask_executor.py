@@ -162,6 +162,7 @@ def test_held_blocks_and_the_capacity_follow_a_cluster_that_grows_and_shrinks(in
         for size in (1, 3, 2):
             cluster.scale(size)
             until(lambda size=size: executor.capacity.workers == size == len(workers.connection().slots))
+            until(lambda size=size: len(cluster.scheduler.running) == size)
             values, names = zip(*held.map(lambda value: (value, get_worker().name)), strict=True)
             assert (values, len(set(names))) == (tuple(range(6)), size)
 
@@ -190,7 +191,7 @@ def test_a_users_client_is_left_running_and_planned_below_where_its_workers_paus
             assert (workers.capacity.ceiling, list(workers.executor().map(abs, [-1]))) == (0.8, [1])
             capacity = workers.capacity
         assert own.submit(abs, -2).result() == 2
-    assert capacity.task_bytes + capacity.cache_bytes + capacity.block_bytes < 0.75 * 64 * 2**30
+    assert capacity.task_bytes + capacity.cache_bytes + capacity.block_bytes < 0.75 * capacity.memory
 
 
 def test_a_late_worker_that_does_not_see_the_store_is_named_and_does_no_work(in_threads, tmp_path):

@@ -73,6 +73,7 @@ def test_the_server_of_the_users_profile_is_used_and_no_database_is_made(tmp_pat
 def test_a_home_that_cannot_be_written_gets_a_message_with_the_cure(tmp_path, monkeypatch):
     (tmp_path / "file").touch()  # not even root can make a folder in it
     monkeypatch.setattr("nearfar.flows.runtime.prefect_server.users_server", lambda: None)
+    monkeypatch.delenv("PREFECT_API_URL", raising=False)
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "file"))
     with pytest.raises(OSError, match="Set PREFECT_HOME to a folder that you can write to"), prefect_server():
         pass

@@ -67,7 +67,8 @@ def test_a_long_stage_reports_in_the_log_and_in_prefect(cluster, at, monkeypatch
                 bar.start(40, "cells")
                 at(5)
                 bar.advance(10)
-                until(lambda: shown("artifacts", "data", runtime.flow_run.id) == [25])
+                until(lambda: shown("artifacts", "description", runtime.flow_run.id) == [text])
+                assert shown("artifacts", "data", runtime.flow_run.id) == [25]
             return runtime.flow_run.id
 
         run = long()
