@@ -124,26 +124,36 @@ def borders(part: Part) -> Iterator[Row]:
         yield Row(f"Borders found between {name}", text, f"{target:.0%}", real >= target * count)
 
 
+def mislabelled(part: Part, name: str, trial: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Images, their labels, and which of those were replaced."""
+    rng = part.random(trial)
+    x, y = part.draw(name, ITEMS, rng)
+    wrong = rng.permutation(ITEMS) < 0.03 * ITEMS
+    return x, (y + wrong * rng.integers(1, 10, ITEMS)) % 10, wrong
+
+
+def flag_rates(part: Part, name: str) -> str:
+    """On draws of their own, since the flag's threshold was lowered after the others had been seen."""
+    flagged, caught = 0, 0
+    for x, y, wrong in (mislabelled(part, name, 50 + trial) for trial in range(REPEATS)):
+        flags = suspects(x, y).label_doubt > labels.DOUBTFUL
+        flagged, caught = flagged + flags.sum(), caught + flags[wrong].sum()
+    planted = 0.03 * ITEMS * REPEATS
+    return f"{caught / planted:.0%} are flagged, and {caught / flagged:.0%} of the flags are right"
+
+
 def wrong_labels(part: Part) -> Iterator[Row]:
     for (name, title), target in zip(SETS.items(), (0.78, 0.88), strict=True):
-        ours, theirs, flagged, caught = [], [], 0, 0
-        for trial in range(REPEATS):
-            rng = part.random(50 + trial)
-            x, y = part.draw(name, ITEMS, rng)
-            wrong = rng.permutation(ITEMS) < 0.03 * ITEMS
-            y = (y + wrong * rng.integers(1, 10, ITEMS)) % 10
-            doubt = suspects(x, y).label_doubt
-            ours.append(average_precision_score(wrong, doubt))
+        ours, theirs = [], []
+        for x, y, wrong in (mislabelled(part, name, trial) for trial in range(REPEATS)):
+            ours.append(average_precision_score(wrong, suspects(x, y).label_doubt))
             theirs.append(average_precision_score(wrong, -datalab(x, y)["label_score"]))
-            flagged += (doubt > labels.DOUBTFUL).sum()
-            caught += (doubt[wrong] > labels.DOUBTFUL).sum()
-        text = (
-            f"{np.mean(ours):.3f} ({min(ours):.3f} to {max(ours):.3f}); Datalab {np.mean(theirs):.3f}. "
-            f"{caught / (0.03 * ITEMS * REPEATS):.0%} are flagged, "
-            f"and {caught / flagged:.0%} of the flags are right"
+        text = f"{np.mean(ours):.3f} ({min(ours):.3f} to {max(ours):.3f}); Datalab {np.mean(theirs):.3f}"
+        work, met = (
+            f"3% wrong labels, {title} 4000, average precision",
+            np.mean(ours) >= max(target, np.mean(theirs)),
         )
-        met = np.mean(ours) >= max(target, np.mean(theirs))
-        yield Row(f"3% wrong labels, {title} 4000, average precision", text, f"{target}, and Datalab's", met)
+        yield Row(work, f"{text}. {flag_rates(part, name)}", f"{target}, and Datalab's", met)
 
 
 def altered(row: np.ndarray, kind: int, rng: np.random.Generator) -> np.ndarray:
@@ -179,7 +189,7 @@ def foreign_images(part: Part) -> Iterator[Row]:
     for name, other in zip(SETS, reversed(SETS), strict=True):
         areas, flags, foreign = [], [], np.arange(ITEMS) < ITEMS // 100
         for trial in range(REPEATS):
-            rng = part.random(trial)
+            rng = part.random(50 + trial)
             x = part.draw(name, ITEMS, rng)[0]
             x[foreign] = part.draw(other, foreign.sum(), rng)[0]
             found = suspects(x)

@@ -125,7 +125,7 @@ class Run:
         result = self.record.result(name)
         found, items = (
             findings.borders(self.store, result),
-            tables.Items(self.store, self.record.source_of(result)),
+            tables.SourceItems(self.store, self.record.source_of(result)),
         )
         (a, b), (a_items, b_items) = map(items.ids, found.overlaps.T), found.overlap_sizes.T
         return pd.DataFrame(

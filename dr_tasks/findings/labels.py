@@ -15,7 +15,8 @@ from scipy.special import softmax
 FEWEST_MEMBERS, MOST_CLASSES = 5, 1000  # of the classes that are judged
 TRAINING_ITEMS, TRAINING_VALUES = 8000, 2**22
 CONFUSIONS_UP_TO = 30  # classes; so few also get a weight for each pair, which learns what looks alike
-RIDGE, CONFUSION_PENALTY = 1.0, 1e-3
+CONFUSION_PRIOR = 4.0  # the precision of a Gaussian prior on each of those weights
+RIDGE = 1.0
 MOST_NOISE, NOISE_PRIOR = 0.3, 20
 DOUBTFUL = 0.15
 
@@ -109,11 +110,11 @@ def _loss(
     by_logit = chances * ((1 - noise * classes / (classes - 1)) * own / likelihood / count)[:, None]
     by_noise = ((own - (1 - own) / (classes - 1)) / likelihood).mean()
     gradient = np.r_[
-        by_noise, (by_logit * scores).sum(), (by_logit * votes).sum(), CONFUSION_PENALTY * confusions
+        by_noise, (by_logit * scores).sum(), (by_logit * votes).sum(), CONFUSION_PRIOR * confusions / count
     ]
     if len(confusions):
         gradient[3:] += np.vstack([by_logit.sum(axis=0), scores.T @ by_logit]).ravel()
     # A weak Beta prior on the share keeps it low where the labels have little to do with the data.
     gradient[0] += NOISE_PRIOR / (1 - noise) / count
-    penalties = CONFUSION_PENALTY * confusions @ confusions / 2 - NOISE_PRIOR * np.log1p(-noise) / count
+    penalties = CONFUSION_PRIOR * confusions @ confusions / 2 / count - NOISE_PRIOR * np.log1p(-noise) / count
     return float(penalties - np.log(likelihood).mean()), gradient

@@ -13,6 +13,7 @@ from nearfar.dr_tasks.executor import BLOCK_BYTES, Executor, row_blocks
 from nearfar.dr_tasks.spaces.space import Space
 
 K = 15  # neighbours of an item
+BY_PATHS = ("path", "neighbours")  # metrics under which an item's distances take a search of the whole graph
 BLOCK_ITEMS = 4096
 SAMPLE_BYTES = 64 * 2**20
 FEWEST = 200  # items of a sample, however wide the rows are
@@ -69,7 +70,7 @@ class Sample:
         if space.has_coordinates:
             spans = row_blocks(len(items), BLOCK_BYTES // (64 * space.rows.shape[1]) + 64)
             return np.concatenate([self.lengths_from_rows(space.rows[items[span]]) for span in spans])
-        if space.metric == "path" and space.stored is None and len(items) > len(self.items):
+        if space.metric in BY_PATHS and space.stored is None and len(items) > len(self.items):
             return _between(space, self.items, items).T  # fewer searches for shortest paths
         return _between(space, items, self.items)
 
@@ -81,6 +82,9 @@ class Sample:
 
     def lengths_within(self) -> np.ndarray:
         """float32, (the sample, the sample), in units of a typical length so that squares stay in range."""
+        if self.space.graph_only:  # all from one search, so they are a little too long
+            between = self.space.subset(self.items).rows[:]
+            return (between / (between.mean() or 1)).astype(np.float32)
         found, unit = np.empty((len(self.items),) * 2, np.float32), 0.0
         for block in row_blocks(len(self.items), 512):
             held = self.rows is not None
@@ -100,6 +104,6 @@ def _between(space: Space, these: np.ndarray, those: np.ndarray) -> np.ndarray:
 
 
 def item_blocks(space: Space, items: int) -> list[slice]:
-    """Blocks of items that are each measured against a sample. Under `path` each costs as much as a
+    """Blocks of items that are each measured against a sample. `BY_PATHS`, each costs as much as a
     search from every item of the sample, so there are few."""
-    return row_blocks(items, max(BLOCK_ITEMS, items // 8) if space.metric == "path" else BLOCK_ITEMS)
+    return row_blocks(items, max(BLOCK_ITEMS, items // 8) if space.metric in BY_PATHS else BLOCK_ITEMS)

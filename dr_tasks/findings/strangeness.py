@@ -20,10 +20,11 @@ from nearfar.dr_tasks.spaces.distances import Rows
 from nearfar.dr_tasks.spaces.space import Space
 
 LANDMARKS, FEWEST_LANDMARKS = 600, 200
+GRAPH_LANDMARKS = 16  # in a large given graph, where each costs searches of all of it
 TRIMMED = 0.1  # the share of landmarks, the most remote, that have no say in the axes
 OUTSIDE = 0.01
 NORM_ITEMS = 2000  # that decide what is typical and what is strange
-DEVIATIONS, AT_LEAST = 3.0, 1.4  # a strange item lies so far above the median: on a log scale, and as a ratio
+DEVIATIONS, AT_LEAST = 2.5, 1.4  # a strange item lies so far above the median: on a log scale, and as a ratio
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Surroundings:
         parts = executor.map(_radii, row_blocks(space.items, 2**15), graph, space.metric)
         remoteness, inner, reach = np.concatenate(list(parts), axis=1)
         count = affordable(space, min(LANDMARKS, max(space.items // 4, FEWEST_LANDMARKS)))
+        count = GRAPH_LANDMARKS if space.graph_only else count
         landmarks = Sample.of(space, draw(space.items, count), executor)
         own = remoteness[landmarks.items]
         ((between, axes, unit),) = executor.map(_axes, [own <= np.quantile(own, 1 - TRIMMED)], landmarks)

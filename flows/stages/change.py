@@ -42,7 +42,7 @@ def _build(draft: Draft, inputs: Inputs, executor: Executor) -> dict[str, Any]:
 def _record(artifact: Artifact, source: SourceRecord) -> None:
     source.change, source.drift, added = artifact.ref, artifact.attrs["drift"], artifact.attrs["added"]
     if source.drift is None and added:
-        text = f"The {added} new items were not tested for drift: too few earlier ones compare with them."
+        text = f"The {added} new items were not tested for drift: too few earlier ones can be compared."
         source.notes.append(Note("drift-untested", text, added=added))
     elif source.drift and source.drift["drifted"]:
         p, novel = source.drift["p"], source.drift["novel"]

@@ -105,7 +105,7 @@ def _hashes(items: np.ndarray, rows: Rows) -> list[int]:
 def find_change(
     old: Version, new: Version, store: Store, executor: Executor
 ) -> tuple[Change, dict[str, Any] | None]:
-    """The new items, and their drift: None if there are none, or too few earlier ones to compare them with.
+    """The new items, and their drift: None if there are none, or no way to compare them with earlier ones.
 
     `store` takes what an encoder makes, if the new items must be taken into the old space.
     """
@@ -123,9 +123,9 @@ def find_change(
     is_new = before[new.stored.kept] < 0
     added, earlier = np.flatnonzero(is_new), np.flatnonzero(~is_new)
     untested = Change(added, np.zeros(len(added), bool)), None
-    if not len(added):
-        return untested
     space, tested, neighbours = open_space(new.stored), added, new
+    if not len(added) or space.graph_only:
+        return untested
     if len(earlier) < old.stored.items / 2 and (joined := _joined(old, new, store, executor)):
         space, earlier, neighbours = (
             replace(open_space(old.stored), rows=joined),

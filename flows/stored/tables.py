@@ -24,7 +24,7 @@ BLOCK_ITEMS, BLOCK_VALUES = 2**16, 2**22
 
 
 @dataclass(frozen=True)
-class Items:
+class SourceItems:
     """What is known of a source's items. Each method takes rows of its space."""
 
     store: Store
@@ -122,10 +122,10 @@ def own_areas(store: Store, result: Result, items: int) -> np.ndarray:
 
 
 def map_blocks(store: Store, record: RunRecord, result: Result, details: bool) -> Iterator[Table]:
-    return _map_blocks(Items(store, record.source_of(result)), result, details)
+    return _map_blocks(SourceItems(store, record.source_of(result)), result, details)
 
 
-def _map_blocks(items: Items, result: Result, details: bool, **first: str) -> Iterator[Table]:
+def _map_blocks(items: SourceItems, result: Result, details: bool, **first: str) -> Iterator[Table]:
     coordinates = embedding_of(items.store, result).array("coordinates")
     if details:
         areas = own_areas(items.store, result, items.source.items)
@@ -144,26 +144,26 @@ def all_map_blocks(store: Store, record: RunRecord, details: bool) -> Iterator[T
     results = [result for result in record.results if result.status == "done"]
     if not results:
         raise BadInput(f"Run {record.run} has no maps.")
-    sources = {source.name: Items(store, source) for source in record.sources}
+    sources = {source.name: SourceItems(store, source) for source in record.sources}
     yield from _aligned([_map_blocks(sources[one.source], one, details, map=one.name) for one in results])
 
 
 def findings_blocks(store: Store, sources: Sequence[SourceRecord], flagged: bool = False) -> Iterator[Table]:
     """Of all items, or of those with a flag. Several sources get a column that names them."""
 
-    def blocks(items: Items) -> Iterator[Table]:
+    def blocks(items: SourceItems) -> Iterator[Table]:
         for rows in items.blocks(np.flatnonzero(items.suspects.flags) if flagged else None):
             source = {"source": np.full(len(rows), items.source.name, object)} if len(sources) > 1 else {}
             yield items.names(rows) | source | items.findings(rows)
 
-    return _aligned([blocks(Items(store, source)) for source in sources])
+    return _aligned([blocks(SourceItems(store, source)) for source in sources])
 
 
 def data_blocks(
     store: Store, source: SourceRecord, values: Any, names: list[str] | None, details: bool
 ) -> Iterator[Table]:
     """Without `names`, the values are one column, `vector`."""
-    items = Items(store, source)
+    items = SourceItems(store, source)
     for rows in items.blocks(size=max(1, min(BLOCK_ITEMS, BLOCK_VALUES // values.shape[1]))):
         block = values[rows]
         block = block if isinstance(block, np.ndarray) else block.toarray()

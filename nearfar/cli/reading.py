@@ -95,7 +95,7 @@ def findings(
             output, write_table(output, tables.findings_blocks(found.store, sources, flagged)), [], as_json
         )
         return
-    listed = {"run": found.id, "sources": [tables.Items(found.store, one).listing() for one in sources]}
+    listed = {"run": found.id, "sources": [tables.SourceItems(found.store, one).listing() for one in sources]}
     printing.document(listed) if as_json else printing.tables(suspicions.listing(listed))
 
 

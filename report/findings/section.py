@@ -30,7 +30,7 @@ PICTURES, MARKS = 6, 200
 
 
 @dataclass(frozen=True)
-class Entry:
+class ShownItem:
     row: int
     name: str
     remark: str
@@ -38,7 +38,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class CopySet:
-    members: list[Entry]
+    members: list[ShownItem]
     size: int
     spans: str
 
@@ -71,7 +71,7 @@ class Findings:
         return bool(self.suspects or self.change or self.borders)
 
     @cached_property
-    def labels(self) -> list[Entry]:
+    def labels(self) -> list[ShownItem]:
         if not (found := self.suspects):
             return []
         rows = found.flagged(Flag.LABEL)[:CARDS]
@@ -81,11 +81,11 @@ class Findings:
         )
 
     @cached_property
-    def strange(self) -> list[Entry]:
+    def strange(self) -> list[ShownItem]:
         return self._by_strangeness(Flag.STRANGE)
 
     @cached_property
-    def novel(self) -> list[Entry]:
+    def novel(self) -> list[ShownItem]:
         return self._by_strangeness(Flag.NOVEL)
 
     @cached_property
@@ -152,7 +152,7 @@ class Findings:
     def _novel_marks(self) -> list[Mark]:
         return [Mark("Like nothing earlier", (entry.row,)) for entry in self.novel]
 
-    def _by_strangeness(self, flag: Flag) -> list[Entry]:
+    def _by_strangeness(self, flag: Flag) -> list[ShownItem]:
         if not (found := self.suspects):
             return []
         rows = found.flagged(flag)[:CARDS]
@@ -173,8 +173,8 @@ class Findings:
         found = self._bank.labels_at(self._space.kept_at(rows))
         return [""] * len(rows) if found is None else found.tolist()
 
-    def _entries(self, rows: np.ndarray, remarks: list[str]) -> list[Entry]:
-        return list(map(Entry, rows.tolist(), self._bank.ids_at(self._space.kept_at(rows)), remarks))
+    def _entries(self, rows: np.ndarray, remarks: list[str]) -> list[ShownItem]:
+        return list(map(ShownItem, rows.tolist(), self._bank.ids_at(self._space.kept_at(rows)), remarks))
 
     def _coordinates(self, result: Result) -> np.ndarray:
         return embedding_of(self.store, result).read("coordinates")

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_swiss_roll
+from sklearn.neighbors import kneighbors_graph
 
 from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.findings import borders, gaps, groups
@@ -48,6 +50,14 @@ def test_gaps_between_planted_groups_are_real(matrix):
     assert len({*zip(found["group"], classes, strict=True)}) == len(set(found["region"])) == 4
     assert found["real"].all() and found["z"].min() > 4
     np.testing.assert_array_equal(found["group"][found["ends"]], found["pairs"])
+
+
+def test_gaps_are_found_in_a_large_given_graph(monkeypatch):
+    monkeypatch.setattr("nearfar.dr_tasks.spaces.given_graph.ALL_METHODS_UP_TO", 100)
+    monkeypatch.setattr(borders, "SAMPLE", 400)
+    x, _, points = blobs()
+    graph = sparse.csr_array(kneighbors_graph(x, 15, mode="distance"))
+    assert borders_of(Space(graph, "neighbours", unreachable=1000.0), points)["real"].all()
 
 
 def test_groups_that_are_drawn_on_each_other_are_reported_even_from_a_sample(monkeypatch):

@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_swiss_roll
 from sklearn.decomposition import PCA
 from sklearn.metrics import average_precision_score
+from sklearn.neighbors import kneighbors_graph
 
 from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.findings import copies, labels, strangeness, suspects
@@ -135,6 +136,17 @@ def test_a_graphs_nodes_are_judged_by_their_paths():
     found = found_in(Space(sparse.csr_array((links | links.T).astype(float)), "path"), given)
     assert np.flatnonzero(found.label_doubt > labels.DOUBTFUL).tolist() == list(range(3, 700, 100))
     assert (found.copy_of < 0).all()
+
+
+def test_a_large_given_graph_is_judged_mostly_by_its_neighbours(monkeypatch):
+    monkeypatch.setattr("nearfar.dr_tasks.spaces.given_graph.ALL_METHODS_UP_TO", 100)
+    x, _, given, wrong = planted()
+    space = Space(
+        sparse.csr_array(kneighbors_graph(x, 15, mode="distance")), "neighbours", unreachable=1000.0
+    )
+    found = suspects.find_suspects(space, exact_graph(Space(x), 15, Threads(1)), given, None, Threads(1))
+    assert average_precision_score(wrong, found.label_doubt) > 0.85
+    assert found.copy_of[700:].tolist() == [0, 0, 1, -1]
 
 
 def test_new_items_are_strange_only_if_they_are_of_another_kind():
