@@ -1,3 +1,5 @@
+from statistics import mode
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,7 +9,6 @@ from sklearn.neighbors import NearestNeighbors
 from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.findings.spaces import View, compare_spaces
 from nearfar.dr_tasks.neighbours.graph import exact_graph
-from nearfar.dr_tasks.quality.labels import label_accuracy
 from nearfar.dr_tasks.spaces.space import Space
 
 X, Y = (values[:400] for values in load_digits(return_X_y=True))
@@ -24,7 +25,7 @@ def test_agreement_and_paired_intervals_are_the_textbooks():
     lists = [NearestNeighbors(n_neighbors=10).fit(x).kneighbors()[1] for x in spaces]
     common = np.mean([len({*a} & {*b}) for a, b in zip(*lists, strict=True)]) / 10
     np.testing.assert_allclose(found.agreement, [[1, common], [common, 1]])
-    right = [[label_accuracy(Y, items[[at, at]], own[[at, at]])[0] for at in items] for own in lists]
+    right = [[float(mode(Y[own[at]]) == Y[at]) for at in items] for own in lists]  # ties to the first
     assert found.accuracy == pytest.approx(np.mean(right, axis=1))
     assert found.behind[0] == pytest.approx(tuple(stats.ttest_rel(right[1], right[0]).confidence_interval()))
     assert found.behind[1] == (0, 0)
