@@ -16,7 +16,9 @@ def measure() -> Iterator[Row]:
     from nearfar.flows.stages.graph import open_graph
 
     with tempfile.TemporaryDirectory() as store:
-        command("compare", "mnist", "--limit", 6000, "-m", "tsne", "--store", store)  # compiles the kernels
+        command(
+            "compare", "mnist", "--limit", min(ITEMS, 6000), "-m", "tsne", "--store", store
+        )  # compiles the kernels
         done = command("compare", "mnist", "--limit", ITEMS, "-m", "tsne", "--store", store)
         run = nearfar.open_store(store).run()
         indices, distances = open_graph(run.store.get(run.record.sources[0].graph), 15).read(slice(None))
