@@ -30,9 +30,9 @@ def measure() -> Iterator[Row]:
     first, peer = float(one.result), "scikit-learn's brute-force search"
     memory = f"{one.peak / 1e9:.1f} GB"
     yield within(
-        "Exact scores, MNIST 70,000, the first map", peer, first, search.seconds, 1.5, memory, one.peak < 6e9
+        "Exact scores, MNIST 70,000, the first map", peer, first, search.seconds, 0.7, memory, one.peak < 6e9
     )
-    yield within("Each further map", "that search", float(two.result) - first, search.seconds, 0.4)
+    yield within("Each further map", "that search", float(two.result) - first, search.seconds, 0.2)
     yield _distance_rate(x[:30_000])
 
 

@@ -25,7 +25,7 @@ from nearfar.dr_tasks.spaces.distances import dense
 from nearfar.dr_tasks.spaces.space import Space
 
 CELL_ITEMS = 256
-SHARD_BYTES, REGION_BYTES = 64 * 2**20, 256 * 2**20
+SHARD_BYTES, REGION_BYTES = 52 * 2**20, 240 * 2**20
 DESCENT_ITEMS, DESCENT_PROBES = 2**16, 16  # in a region; and at most
 ATTEMPTS = 3
 
@@ -153,7 +153,7 @@ def _region_tasks(counts: np.ndarray, starts: list[int], by_descent: bool) -> li
         homes = [starts[at] for at in np.flatnonzero(own[:, 0])]
         for run in np.unique(runs[visitors > 0]):
             visiting = [(starts[at], int(role)) for at, role in np.argwhere(own * (runs == run)[:, None])]
-            tasks.append((own[runs == run].dot([2, 1]).sum(), (region, homes, visiting)))
+            tasks.append((own[runs == run].dot([2, 1]).sum(), (region, int(residents), homes, visiting)))
     return [task for _, task in sorted(tasks, key=lambda task: -task[0])]
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from nearfar.dr_tasks.executor import Shelf, row_blocks
 from nearfar.dr_tasks.neighbours.cells import Cells
@@ -25,7 +26,7 @@ from nearfar.dr_tasks.neighbours.sketch import Sketch
 from nearfar.dr_tasks.spaces.distances import dense, on_sphere
 from nearfar.dr_tasks.spaces.space import Space
 
-BATCH_BYTES = 96 * 2**20  # of visitors that are searched together
+BATCH_BYTES = 64 * 2**20  # of visitors that are searched together
 # Residents of one cell that can be found. More than these are duplicates, as a rule, and the first will do.
 CROWD = 4096
 ON_SPHERE = ("cosine", "correlation")
@@ -83,16 +84,18 @@ def dispatch(shard: slice, search: Search) -> Arrays:
     return {"counts": counts}
 
 
-def search_region(task: tuple[int, list[int], list[tuple[int, int]]], search: Search) -> Arrays:
-    """`task` is the region, the shards that hold its residents, and the shard and role of its visitors."""
-    region, homes, visiting = task
-    residents = _residents(search, region, homes)
-    find = (_Descent if search.by_descent else _Products)(search, region, residents)
+def search_region(task: tuple[int, int, list[int], list[tuple[int, int]]], search: Search) -> Arrays:
+    """`task` is the region, the number of its residents, the shards that hold them, and the shard and role
+    of each part of the visitors."""
+    region, count, homes, visiting = task
+    engine = _Descent if search.by_descent else _Products
+    find = engine(search, region, _residents(search, region, count, homes))
     for starts, visitors in _batches(search, region, visiting):
-        indices, distances = find(visitors)
+        (indices, distances), items = find(visitors), visitors["items"]
+        visitors.clear()  # before the next batch is read
         for start in starts:
-            own = np.flatnonzero(visitors["items"] // search.shard_rows == start // search.shard_rows)
-            found = {"items": visitors["items"][own], "indices": indices[own], "distances": distances[own]}
+            own = np.flatnonzero(items // search.shard_rows == start // search.shard_rows)
+            found = {"items": items[own], "indices": indices[own], "distances": distances[own]}
             search.shelf.put(f"found-{start}-{region}", found)
     return {}
 
@@ -155,9 +158,10 @@ class _Descent:
         return lists
 
 
-def _residents(search: Search, region: int, shards: list[int]) -> Arrays:
+def _residents(search: Search, region: int, count: int, shards: list[int]) -> Arrays:
     parts, seen = [], np.zeros(len(search.cells.centres), np.int64)
     crowd = max(CROWD, 2 * search.shortlist, 16 * search.space.items // len(seen) if len(seen) > 64 else 0)
+    rows, filled = np.empty(0), 0
     for start in shards:
         part = unpacked(required(search.shelf, f"rows-{region}-{start}-0"))
         del part["probes"]
@@ -168,8 +172,13 @@ def _residents(search: Search, region: int, shards: list[int]) -> Arrays:
             kept = np.flatnonzero(seen[home] + rank < crowd)
             part = {name: values[kept] for name, values in part.items()}
         seen += sizes
+        if not sparse.issparse(part["rows"]):  # copied as they come, so that they are never held twice
+            own = part.pop("rows")
+            rows = rows if filled else np.empty((min(count, crowd * len(seen)), own.shape[1]), own.dtype)
+            rows[filled : filled + len(own)] = own
+            filled += len(own)
         parts.append(part)
-    return _joined(parts)
+    return {"rows": rows[:filled]} | _joined(parts)
 
 
 def _batches(

@@ -68,16 +68,16 @@ def graph_identity(space: Space, k: int, search: str = "auto") -> dict[str, Any]
 
 
 def task_memory(space: Space, k: int, search: str = "auto") -> int:
-    """Of a region's task: its residents, twice while they are joined, and a batch of visitors."""
+    """Of a region's task: its residents, and a batch of visitors, twice while that is joined."""
     if (chosen := search_for(space, search)) == "exact":
         return 0
     layout = Layout.of(space, k, chosen == "pynndescent")
     region = max(approximate.REGION_BYTES, 4 * layout.cell_items * layout.row_bytes)
     residents = min(region, space.items * (layout.row_bytes + 1024))
-    batch = min(regions.BATCH_BYTES + approximate.SHARD_BYTES, space.items * (layout.row_bytes + 64 * k))
+    batch = min(2 * regions.BATCH_BYTES + approximate.SHARD_BYTES, space.items * (layout.row_bytes + 64 * k))
     if chosen == "pynndescent":  # with its own code, and rows as float32
         return 150 * 2**20 + 3 * residents + 2 * batch
-    return 3 * residents // 2 + batch
+    return residents + batch
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from nearfar.dr_tasks.quality.tally import NEIGHBOURS
 from nearfar.flows.planning.plan import Plan
 from nearfar.flows.runtime.dask_executor import DaskExecutor
 from nearfar.flows.stages.stage import Cost, Inputs, Stage, Step, map_step
+from nearfar.scores import SCORES
 from nearfar.storage.core.artifact import Artifact, json_checksum
 from nearfar.storage.core.draft import Draft
 from nearfar.storage.core.records import Result
@@ -18,7 +19,8 @@ from nearfar.storage.core.store import make_ref
 def assessment_ref(space: str, embedding: Artifact, sampling: Sampling) -> str:
     """By the coordinates themselves, so a map that was rebuilt otherwise never gets older scores."""
     coordinates = {path: sum for path, sum in embedding.listing.items() if path.startswith("coordinates/")}
-    return make_ref("assessments", [space, json_checksum(coordinates), asdict(sampling), assessment.VERSION])
+    scores = [score.key for score in SCORES], assessment.VERSION
+    return make_ref("assessments", [space, json_checksum(coordinates), asdict(sampling), *scores])
 
 
 def _steps(plan: Plan) -> list[Step]:

@@ -81,7 +81,9 @@ def _cost(plan: Plan, step: Step) -> Cost:
     else:
         seconds = (5e-5 + 5e-7 * k) * (1 if search == "cells" else 6)
     detail = "exact" if search == "exact" else "approximate"
-    return Cost(detail, task_memory(space, k, plan.search), 12 * k * space.items, seconds * space.items)
+    # Each core searches a region of its own, in the place of a block.
+    memory = plan.capacity.cores * max(task_memory(space, k, plan.search) - plan.capacity.block_bytes, 0)
+    return Cost(detail, memory, 12 * k * space.items, seconds * space.items)
 
 
 def _record(graph: Artifact, source: SourceRecord) -> None:

@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
+from sklearn.neighbors import NearestNeighbors
 
 from nearfar.dr_tasks.executor import MemoryShelf, Threads
-from nearfar.dr_tasks.neighbours import approximate, kernels, regions, sketch
+from nearfar.dr_tasks.neighbours import approximate, descent, kernels, regions, sketch
 from nearfar.dr_tasks.neighbours.graph import Graph, width_for
 from nearfar.dr_tasks.neighbours.search import Sharded, neighbour_graph, recall_warnings, search_for
 from nearfar.dr_tasks.spaces.space import Space
@@ -106,6 +107,35 @@ def test_the_cell_search_meets_its_target_and_reports_its_recall(name, monkeypat
     assert recall >= 0.98
     assert graph.recall[15] == pytest.approx(recall, abs=0.01)
     assert not recall_warnings(graph.recall)
+
+
+def words(rng):
+    """Documents of 40 topics, each with words of its own among 5000."""
+    columns = (rng.integers(40, size=(900, 1)) * 120 + rng.geometric(0.05, (900, 30))) % 5000
+    return sparse.csr_array((rng.uniform(size=27_000), (np.repeat(np.arange(900), 30), columns.ravel())))
+
+
+def test_pynndescent_searches_the_regions_under_a_metric_that_is_no_product():
+    rows = digits(np.random.default_rng(0))
+    graph = searched(rows, "manhattan", search="pynndescent")
+    assert graph.recall[15] == pytest.approx(checked_recall(rows, "manhattan", graph), abs=0.01)
+    assert graph.recall[15] >= 0.98
+
+
+@pytest.mark.parametrize("metric", ["cosine", "jaccard"])
+def test_sparse_rows_travel_to_their_regions_as_they_are(metric, monkeypatch):
+    """scikit-learn stands in for pynndescent, whose sparse code takes a minute to compile."""
+
+    def near_rows(rows, sketch, width):
+        points, name = descent._points(rows, sketch)
+        assert sparse.issparse(points)
+        points = points.toarray() != 0 if name == "jaccard" else points
+        return NearestNeighbors(n_neighbors=width, metric=name).fit(points).kneighbors(points)[1]
+
+    monkeypatch.setattr(descent, "_near_rows", near_rows)
+    rows = words(np.random.default_rng(0))
+    graph = searched(rows, metric, search="pynndescent")
+    assert checked_recall(rows != 0 if metric == "jaccard" else rows, metric, graph) >= 0.98
 
 
 @given(items=st.integers(4, 200), k=st.integers(1, 60), levels=st.sampled_from([1, 2, 99]))
