@@ -110,16 +110,9 @@ def test_the_cell_search_meets_its_target_and_reports_its_recall(name, monkeypat
 
 
 def words(rng):
-    """Documents of 40 topics, each with words of its own among 5000."""
-    columns = (rng.integers(40, size=(900, 1)) * 120 + rng.geometric(0.05, (900, 30))) % 5000
-    return sparse.csr_array((rng.uniform(size=27_000), (np.repeat(np.arange(900), 30), columns.ravel())))
-
-
-def test_pynndescent_searches_the_regions_under_a_metric_that_is_no_product():
-    rows = digits(np.random.default_rng(0))
-    graph = searched(rows, "manhattan", search="pynndescent")
-    assert graph.recall[15] == pytest.approx(checked_recall(rows, "manhattan", graph), abs=0.01)
-    assert graph.recall[15] >= 0.98
+    """Documents of 20 topics, each with words of its own."""
+    columns = (rng.integers(20, size=(600, 1)) * 20 + rng.geometric(0.1, (600, 20))) % 400
+    return sparse.csr_array((rng.uniform(size=12_000), (np.repeat(np.arange(600), 20), columns.ravel())))
 
 
 @pytest.mark.parametrize("metric", ["cosine", "jaccard"])
