@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from nearfar.dr_tasks.methods.method import Form, Method, Params
+from nearfar.dr_tasks.methods.method import Form, Method, Params, place_among_neighbours
 from nearfar.dr_tasks.methods.own import PLACERS
 from nearfar.dr_tasks.methods.recipe import LANDMARKS, Recipe, check_installed, parameter_objects
 from nearfar.dr_tasks.methods.registry import BUILT_IN, find_method
@@ -20,11 +20,12 @@ def stored_recipe(identity: Mapping[str, Any]) -> Recipe:
         method = _as_it_was(identity)
     elif name in BUILT_IN and not isinstance(identity.get("version"), str):
         method = find_method(name)
-        check_installed(method)
     else:
         far_values = identity.get("far_values", "kept")
         method = Method(name, "", Params, (Form(identity["form"], _never),), far_values=far_values)
     form = next((form for form in method.forms if form.name == identity["form"]), method.forms[0])
+    if form.place is not place_among_neighbours:
+        check_installed(method)
     given = identity.get("params", {})
     try:
         params = method.params(**{own: given[own] for own in method.params.model_fields if own in given})
