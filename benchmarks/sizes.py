@@ -4,13 +4,16 @@
 
 The items are generated clusters in 10 dimensions. Each fit is a process of its own that holds the data, the
 graph and the map, so its peak is more than a worker's. The area is that of 2000 items, among themselves.
+A size that is larger than any before goes into the table of docs/methods.md.
 """
 
 import json
+import re
 import resource
 import sys
 import time
 import warnings
+from pathlib import Path
 
 from measuring import program
 
@@ -20,6 +23,8 @@ from nearfar.dr_tasks.methods.recipe import make_recipe
 from nearfar.dr_tasks.methods.registry import BUILT_IN, find_method
 from nearfar.storage.datasets.generated import generate
 
+PAGE = Path(__file__).parent.parent / "docs" / "methods.md"
+
 
 def fit(items: int, method: str) -> dict[str, float]:
     warnings.simplefilter("ignore")
@@ -27,6 +32,13 @@ def fit(items: int, method: str) -> dict[str, float]:
     y = nearfar.embed(x, method)
     seconds, peak = time.process_time(), 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {"seconds": seconds, "peak": peak, "area": nearfar.assess(x[:2000], y[:2000]).scores["rnx_auc"]}
+
+
+def record_size(method: str, items: int) -> None:
+    row = re.compile(rf"^(\| `{method}` \|.*\| )([\d,]+) \|$", re.MULTILINE)
+    PAGE.write_text(
+        row.sub(lambda found: f"{found[1]}{max(int(found[2].replace(',', '')), items):,} |", PAGE.read_text())
+    )
 
 
 if __name__ == "__main__" and sys.argv[1] == "--alone":
@@ -39,3 +51,4 @@ elif __name__ == "__main__":
         found = json.loads(program(__file__, "--alone", items, method).result)
         figures = f"{found['peak'] / 1e9:.1f} | {found['seconds']:.0f} | {found['area']:.3f}"
         print(f"| `{method}` | {items:,} | `{form}` | {figures} |", flush=True)
+        record_size(method, items)
