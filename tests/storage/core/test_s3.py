@@ -10,7 +10,7 @@ import pytest
 from seaweed import s3  # noqa: F401
 
 from nearfar.errors import BadInput, StoreError
-from nearfar.storage.core import files, upkeep
+from nearfar.storage.core import files, lease, upkeep
 from nearfar.storage.core.records import new_run
 from nearfar.storage.core.runs import save_run
 from nearfar.storage.core.store import Store, make_ref
@@ -24,13 +24,14 @@ def build(draft):
     return {"items": 3}
 
 
-def test_a_one_chunk_artifact_takes_at_most_12_requests_and_its_reuse_5(s3):
+def test_a_one_chunk_artifact_takes_at_most_12_requests_and_its_reuse_5(s3, monkeypatch):
+    monkeypatch.setattr(lease, "HEARTBEAT", 3600)  # else a slow machine would add requests
+    monkeypatch.setattr(lease, "LIFETIME", 7200)
     with Store.open(f"{s3.url}/maps", create=True).pinning() as store:
         for most, reused in ((12, False), (5, True)):
             s3.requests.clear()
             assert store.obtain(REF, build)[1] == reused
-            # A heartbeat of the session may fall in between.
-            assert len([path for _, path in s3.requests if "session-" not in path or "pins" in path]) <= most
+            assert len(s3.requests) <= most
     assert store.get(REF).read("rows").sum() == 15
 
 
