@@ -33,10 +33,12 @@ def follow(store: Store, record: RunRecord) -> None:
         )
         return match(old.bank, new.bank, Threads()).in_spaces(old.stored, new.stored)
 
-    for result in (one for one in record.results if one.status == "done" and one.name in previous):
-        run, before = previous[result.name]
+    for result in (one for one in record.results if one.status == "done"):
         if (change := changes[result.source]) and len(change.new):
             result.new_scores = scores_of_new(store.get(str(result.assessment)), change.new)
+        if result.name not in previous:
+            continue
+        run, before = previous[result.name]
         if (before.content, before.space) == (result.content, result.space):
             result.movement = 0.0
             continue
