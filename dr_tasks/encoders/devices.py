@@ -10,7 +10,7 @@ R = TypeVar("R")
 
 # Apple's MPS crashes the process when it is used from more than one thread, even in turn.
 _mps_thread = ThreadPoolExecutor(1, thread_name_prefix="nearfar-mps")
-_lock, _users, _before = threading.Lock(), 0, (1, True)
+_lock, _users, _threads_before = threading.Lock(), 0, 1
 
 
 def best_device() -> str:
@@ -23,30 +23,27 @@ def run_on(device: str, work: Callable[[], R]) -> R:
     """`work` is everything that touches the device: loading a model as well as calling it."""
 
     def limited() -> R:
-        with _settings():
+        with _one_core():
             return work()
 
     return _mps_thread.submit(limited).result() if device == "mps" else limited()
 
 
 @contextmanager
-def _settings() -> Iterator[None]:
-    """One core, since the executor's blocks fill the cores; and no TF32, under which a GPU's convolutions
-    agree with the CPU's to three digits only. Both are the process's, so the last user puts them back."""
-    global _users, _before
+def _one_core() -> Iterator[None]:
+    """The executor's blocks fill the cores. The setting is the process's, so the last user puts it back."""
+    global _users, _threads_before
     import torch
 
     with _lock:
         if not _users:
-            _before = torch.get_num_threads(), torch.backends.cudnn.allow_tf32
+            _threads_before = torch.get_num_threads()
         _users += 1
         torch.set_num_threads(1)
-        torch.backends.cudnn.allow_tf32 = False
     try:
         yield
     finally:
         with _lock:
             _users -= 1
             if not _users:
-                torch.set_num_threads(_before[0])
-                torch.backends.cudnn.allow_tf32 = _before[1]
+                torch.set_num_threads(_threads_before)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.dr_tasks.executor import row_blocks
-from nearfar.dr_tasks.numerics import gpu, integer_products
+from nearfar.dr_tasks.numerics import integer_products
 
 BINARY_METRICS = ("jaccard", "hamming")
 METRICS = ("euclidean", "cosine", "correlation", "manhattan", *BINARY_METRICS)
@@ -53,7 +53,6 @@ def distances(rows: Any, bank: Rows, metric: str) -> np.ndarray:
         return out
     panels = row_blocks(items, min(max(PANEL_VALUES // width, 128), 2048))
     pixels = rows.dtype == bank.dtype == np.uint8
-    on_gpu = gpu.takes(rows.shape[0], items, width)
     if metric == "jaccard":
         a = dense(rows != 0, np.float32 if width <= 2**24 else np.float64)
         for panel in panels:
@@ -65,10 +64,6 @@ def distances(rows: Any, bank: Rows, metric: str) -> np.ndarray:
         kernel: Any = _hamming if metric == "hamming" else _manhattan_pixels if pixels else _manhattan
         for panel in panels:
             kernel(a, dense(bank[panel], kind), out, panel.start)
-    elif metric == "euclidean" and pixels and on_gpu:
-        sent = gpu.sent(dense(rows, np.uint8))
-        for panel in row_blocks(items, 2 * panels[0].stop):
-            out[:, panel] = gpu.pixel_distances(sent, dense(bank[panel], np.uint8))
     elif metric == "euclidean" and pixels and integer_products.FASTER_THAN_BLAS:
         a = dense(rows, np.uint8)
         for panel in row_blocks(items, 4 * panels[0].stop):
@@ -83,12 +78,11 @@ def distances(rows: Any, bank: Rows, metric: str) -> np.ndarray:
         first = on_sphere(dense(bank[: min(items, 9)]), metric)
         origin = np.sort(first, axis=0)[len(first) // 2]
         a = on_sphere(dense(rows), metric) - origin
-        a_norms, sent = np.einsum("ij,ij->i", a, a), gpu.sent(a) if on_gpu else None
+        a_norms = np.einsum("ij,ij->i", a, a)
         for panel in panels:
             b = on_sphere(dense(bank[panel]), metric) - origin
             b_norms = np.einsum("ij,ij->i", b, b)
-            dots = gpu.dots(sent, b) if on_gpu else a @ b.T
-            _repaired(dots, a, b, a_norms, b_norms, metric == "euclidean", out, panel.start)
+            _repaired(a @ b.T, a, b, a_norms, b_norms, metric == "euclidean", out, panel.start)
     return out
 
 
