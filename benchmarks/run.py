@@ -16,11 +16,33 @@ from pathlib import Path
 import psutil
 from measuring import Row
 
-SUITES = ("methods", "scores", "large", "commands", "orchestration", "photos", "scaling", "million")
+SUITES = (
+    "methods",
+    "large",
+    "rankfit",
+    "choosing",
+    "tiled",
+    "graphs",
+    "graphs_million",
+    "scores",
+    "scores_million",
+    "startup",
+    "commands",
+    "orchestration",
+    "photos",
+    "workers",
+    "scaling",
+    "store",
+    "million",
+    "atlas",
+    "findings_speed",
+)
 PEERS = (
     "scikit-learn",
     "openTSNE",
     "umap-learn",
+    "pynndescent",
+    "faiss-cpu",
     "MiniSom",
     "zadu",
     "pillow",
