@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 import zarr
+from PIL import Image
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 
@@ -175,3 +176,25 @@ def test_blocked_fits_and_landmarks_on_workers_equal_those_in_one_process(compar
     ).results:
         alone = nearfar.embed(rows, result["method"], form=result["form"], **result["params"])
         np.testing.assert_allclose(run.coordinates(result["name"]), alone, atol=1e-6)
+
+
+@pytest.mark.parametrize("source", ["array", "photos", "batches"])
+def test_what_is_all_stored_needs_no_cluster(compare, tmp_path, monkeypatch, source):
+    if source == "batches":
+        monkeypatch.setattr("nearfar.flows.study.checks.LARGE_FROM", 0)
+    for at, row in enumerate(X[:20].astype(np.uint8) if source == "photos" else ()):
+        (tmp_path / "photos").mkdir(exist_ok=True)
+        Image.fromarray(row.reshape(8, 8)).save(tmp_path / "photos" / f"{at}.png")
+    data = tmp_path / "photos" if source == "photos" else X[:40]
+    compare(data, ["pca", "isomap"], name="again")
+    monkeypatch.setattr("nearfar.flows.runtime.cluster.local_cluster", lambda size: pytest.fail("it started"))
+    assert [one["reused"] for one in compare(data, ["pca", "isomap"], name="again", workers=1).results] == [
+        True
+    ] * 2
+
+
+def test_a_missing_package_is_found_before_any_source_is_read(compare, tmp_path, monkeypatch):
+    monkeypatch.setattr("nearfar.dr_tasks.encoders.encoder.HOG_PACKAGES", {"absent": "absent-package"})
+    with pytest.raises(nearfar.BadInput, match="absent-package"):
+        compare("digits", "pca", sweep={"encoder": ["pixels", "hog"]})
+    assert not (tmp_path / "store").exists()
