@@ -17,6 +17,7 @@ from nearfar.flows.stages.embedding import FIT
 from nearfar.flows.stages.given import read_given
 from nearfar.flows.stages.space import make_bank, make_space, open_space
 from nearfar.flows.stages.stage import MAP, Inputs, Outcome, Stage, Step
+from nearfar.flows.stages.suspects import LEFT_OUT, is_left_out
 from nearfar.flows.stages.walk import Walked, build, walk
 from nearfar.flows.study.choices import Wanted
 from nearfar.flows.study.model import Source
@@ -141,6 +142,8 @@ def assess(
         context, space, plan, lambda step: step.name == "scores" or not only_scores, own=["scores"]
     )
     space = results.entered(space, [one for one in walked if one[1].map is None])
+    if is_left_out(plan) and not only_scores:
+        space = results.noted(space, [LEFT_OUT])
     return results.scored(context, plan, space, maps, walked)
 
 
@@ -149,6 +152,7 @@ def obtain(
 ) -> Walked:
     """Find or build the chosen steps and their needs. Steps with `own` names are the calling task's work."""
     shown_before = {stage.stage for stage in space.stages if not stage.map}
+    built_before = {stage.key for stage in space.stages if not stage.reused}  # such as `pca`, as the start
 
     def take(stage: Stage, steps: list[Step], inputs: list[Inputs]) -> list[Outcome]:
         began, label = time.perf_counter(), stage.label(steps)
@@ -168,7 +172,8 @@ def obtain(
             return [Outcome(error=error) for _ in steps]
         seconds = 0.0
         if missing or (chosen(steps[0]) and steps[0].id not in shown_before):
-            seconds = context.finished(label, all(reused for _, reused in found.values()), began)
+            reused = not missing and built_before.isdisjoint(keys)
+            seconds = context.finished(label, reused, began)
         return [Outcome(*found[key], seconds / len(keys)) for key in keys]
 
     return walk(plan, context.store, take, chosen)

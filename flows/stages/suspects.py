@@ -59,6 +59,12 @@ def examine(
     ), notes
 
 
+LEFT_OUT = Note(
+    "findings-left-out",
+    "A large study leaves out the findings of small sources. `nearfar findings` computes them.",
+)
+
+
 def is_left_out(plan: Plan) -> bool:
     """In a large study of small fits, the findings would take longer than the fits."""
     return plan.brief and plan.space.items <= LEFT_OUT_UP_TO
