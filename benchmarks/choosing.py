@@ -110,7 +110,7 @@ def table(found: dict[str, dict[str, dict]], figure: str) -> str:
     """Methods by their mean area over the sets that all could map. The best score of each set is bold."""
     shared = [name for name in SETS if all(sets[name] for sets in found.values())]
     order = sorted(found, key=lambda method: -np.mean([found[method][name]["area"] for name in shared]))
-    names = [name for name in SETS if found["cmds"][name][figure] is not None]
+    names = [name for name in SETS if found["mds"][name][figure] is not None]
     lines = [f"| Method | {' | '.join(names)} |", "| --- " * (1 + len(names)) + "|"]
     best = {name: max(sets[name].get(figure, -1) for sets in found.values()) for name in names}
     for method in order:
