@@ -1,6 +1,8 @@
 """One source's findings in a report: its section, and what it adds to the maps."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +29,7 @@ from nearfar.storage.findings import (
 CARDS, SETS, MEMBERS_PICTURED = 48, 40, 8
 NAMED = 5000  # members of sets of copies
 PICTURES, MARKS = 6, 200
+PICTURES_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -111,13 +114,19 @@ class Findings:
     @cached_property
     def gap_pictures(self) -> list[tuple[Result, pictures.Marked]]:
         faulty = [(one, found) for one, found in self.borders if not found.real.all() or len(found.overlaps)]
-        return [(one, pictures.with_gaps(self._coordinates(one), found)) for one, found in faulty[:PICTURES]]
+        return [
+            (one, self._marked(one, one.borders, pictures.with_gaps, found))
+            for one, found in faulty[:PICTURES]
+        ]
 
     @cached_property
     def change_pictures(self) -> list[tuple[Result, pictures.Marked]]:
         if not (change := self.change):
             return []
-        return [(one, pictures.with_change(self._coordinates(one), change)) for one in self.maps[:PICTURES]]
+        return [
+            (one, self._marked(one, self.source.change, pictures.with_change, change))
+            for one in self.maps[:PICTURES]
+        ]
 
     def extras(self) -> Extras:
         entries = [*self.labels, *self.strange, *self.novel]
@@ -176,8 +185,15 @@ class Findings:
     def _entries(self, rows: np.ndarray, remarks: list[str]) -> list[ShownItem]:
         return list(map(ShownItem, rows.tolist(), self._bank.ids_at(self._space.kept_at(rows)), remarks))
 
-    def _coordinates(self, result: Result) -> np.ndarray:
-        return embedding_of(self.store, result).read("coordinates")
+    def _marked(
+        self, result: Result, ref: str | None, draw: Callable[..., pictures.Marked], found: object
+    ) -> pictures.Marked:
+        """Remembered, so that a repeat reads no coordinates. `ref` is the artifact of what was found."""
+        about = [PICTURES_VERSION, result.content, ref]
+        if (note := self.store.recall("marked-maps", about)) is None:
+            marked = draw(embedding_of(self.store, result).read("coordinates"), found)
+            self.store.remember("marked-maps", about, note := json.dumps(asdict(marked)).encode())
+        return pictures.Marked(**json.loads(note))
 
 
 def _groups(borders: Borders) -> list[Colouring]:

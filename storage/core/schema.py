@@ -43,9 +43,9 @@ REMARKS = {
     "notes": Attribute("What was decided automatically"),
 }
 PACKS = {
-    "packs/*/names": Array(None, TEXT, "The names of the site's files in one pack"),
-    "packs/*/ends": Array(None, INTEGER, "Where each of them ends in `bytes`"),
-    "packs/*/bytes": Array(None, INTEGER, "Those files, end to end"),
+    "packs/*/names": Array(None, TEXT, "The names of the site's files in one pack", optional=True),
+    "packs/*/ends": Array(None, INTEGER, "Where each of them ends in `bytes`", optional=True),
+    "packs/*/bytes": Array(None, INTEGER, "Those files, end to end", optional=True),
 }
 
 # A kind stands after those that it needs, so that `gc` can remove it before them.

@@ -39,7 +39,7 @@ def test_columns_that_do_not_fit_are_named_and_the_labels_always_stay(tabled, mo
     monkeypatch.setattr(room, "COLUMN_BYTES", 150 * 8)
     copy = shutil.copytree(tabled.store.files.url, tmp_path / "store", ignore=shutil.ignore_patterns("notes"))
     page = report_page(Store.open(copy), tabled.record)
-    assert "no room for: sepal length (cm), sepal width (cm)" in page
+    assert "sepal length (cm), sepal width (cm)" in page.partition("The page has no room for: ")[2][:300]
     assert '"=1+1"' in page
 
 
