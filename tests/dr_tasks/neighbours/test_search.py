@@ -115,6 +115,13 @@ def words(rng):
     return sparse.csr_array((rng.uniform(size=12_000), (np.repeat(np.arange(600), 20), columns.ravel())))
 
 
+def test_pynndescent_searches_the_regions_under_a_metric_that_is_no_product():
+    rows = digits(np.random.default_rng(0))
+    graph = searched(rows, "manhattan", search="pynndescent")
+    assert graph.recall[15] == pytest.approx(checked_recall(rows, "manhattan", graph), abs=0.01)
+    assert graph.recall[15] >= 0.98
+
+
 @pytest.mark.parametrize("metric", ["cosine", "jaccard"])
 def test_sparse_rows_travel_to_their_regions_as_they_are(metric, monkeypatch):
     """scikit-learn stands in for pynndescent, whose sparse code takes a minute to compile."""
