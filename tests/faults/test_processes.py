@@ -40,9 +40,8 @@ def test_a_worker_killed_in_each_stage_changes_no_result(rows, methods, undistur
             client.register_plugin(killer(kills))
         run = nearfar.compare(rows, methods, scheduler=address(), store=tmp_path / "store")
     undisturbed(run.results)
-    killed = {path.name for path in kills.iterdir()}
-    assert {"store_distances", "fit_and_write"} < killed
-    assert len(killed) >= 6  # the bank, the graph and two kinds of score as well
+    stages = {"store_distances", "exact_shard", "fit_and_write", "tally_items", "exact_spearman"}
+    assert stages < {path.name for path in kills.iterdir()}
 
 
 # A preload of the workers, on which the third block that can be kept never begins.
