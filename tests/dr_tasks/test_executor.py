@@ -4,12 +4,12 @@ import pytest
 from nearfar.dr_tasks.executor import Threads
 from nearfar.flows.runtime.shelves import shelves_in
 from nearfar.storage.core.draft import Parts
-from nearfar.storage.core.files import Files
+from nearfar.storage.core.store import Store
 
 
 @pytest.fixture
 def stored(tmp_path):
-    return Threads(2, shelves=shelves_in(Parts(Files(str(tmp_path)), "embeddings/a")))
+    return Threads(2, shelves=shelves_in(Parts(Store.open(tmp_path, create=True).files, "embeddings/a")))
 
 
 @pytest.mark.parametrize("in_store", [False, True])

@@ -100,7 +100,8 @@ def test_what_cannot_be_shown_or_written_is_refused(pictured, tmp_path):
 
 def test_an_atlas_is_built_in_and_served_from_a_store_on_s3(tabled, s3, tmp_path):
     source, pca = tabled.record.sources[0], tabled.record.result("pca")
-    refs = [source.bank, source.space, source.graph, pca.embedding, pca.assessment]
+    refs = [source.bank, source.space, source.graph, source.findings, pca.embedding, pca.assessment]
+    refs += tabled.store.refs("borders")
     Store.open(tmp_path, create=True)
     for ref in {*refs, *(needed for own in refs for needed in tabled.store.get(own).inputs)}:
         shutil.copytree(tabled.store.files.url_of(ref), tmp_path / ref)
