@@ -3,15 +3,11 @@
 With NEARFAR_BENCHMARKS naming a folder, the bank and the store are kept there for other suites.
 """
 
-import os
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
-from banks import jittered, jittered_labels
+from banks import jittered_labels, kept_bank, workplace
 from measuring import Row, command, stage_seconds
 from tiled import against_whole
 
@@ -22,20 +18,9 @@ ITEMS = 1_000_000
 METHODS = ("-mpca", "-msom", "-mtsne", "-mumap")
 
 
-@contextmanager
-def workplace() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as name:
-        yield Path(os.environ.get("NEARFAR_BENCHMARKS", name))
-
-
-def bank_in(folder: Path) -> Path:
-    path = folder / "million.npy"
-    return path if path.exists() else jittered(folder / "partial.npy", ITEMS).rename(path)
-
-
 def measure() -> Iterator[Row]:
     with workplace() as folder:
-        bank, store = bank_in(folder), folder / "million"
+        bank, store = kept_bank(folder, ITEMS), folder / "million"
         shutil.rmtree(store, ignore_errors=True)
         whole = command("compare", bank, *METHODS, "--store", store)
         run = nearfar.open_store(store).run()

@@ -1,0 +1,50 @@
+"""Ten million images through one command, beside a million. It needs Linux, an hour and 60 GB of disk."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from banks import kept_bank, workplace
+from measuring import Row, within
+from watched import Watched
+
+MILLION = 1_000_000
+
+
+def measure() -> Iterator[Row]:
+    with workplace() as folder:
+        small, large = (
+            Watched(kept_bank(folder, items), folder / f"watched-{items}")
+            for items in (MILLION, 10 * MILLION)
+        )
+        small.attempt()
+        large.attempt()
+        yield within("The whole command", "a million images", large.seconds, small.seconds, 13)
+        driver, worker = (max(large.spent("peak", role)) / 1e9 for role in ("driver", "worker"))
+        yield Row(
+            "Peak memory", f"driver {driver:.2f} GB, a worker {worker:.2f} GB", "2 GB, 3 GB", driver < 2
+        )
+        run = large.run
+        recall = run.store.get(run.record.sources[0].graph).attrs["recall_by_k"]["15"]
+        yield Row("Recall at k=15", f"{recall:.3f}", "0.95", recall >= 0.95)
+        areas = (f"`{name}` {area:.3f}" for name, area in run.scores["rnx_auc"].items())
+        yield Row("R_NX areas", ", ".join(areas))
+        central, total = (sum(large.spent("core_seconds", *roles)) for roles in (("driver", "scheduler"), ()))
+        text = f"{central / total:.1%} ({central:.0f} of {total:.0f} core-seconds)"
+        yield Row("The driver's and the scheduler's share", text, "under 3%", central < 0.03 * total)
+        for name, one in (("A million", small), ("Ten million", large)):
+            yield Row(f"{name}: what [the model](cluster.md#a-hundred-million-images) rests on", _costs(one))
+
+
+def _costs(run: Watched) -> str:
+    tasks = run.tasks()
+    sizes = Counter(task["step"] for task in tasks)
+    alone = sum(task["stop"] - task["start"] for task in tasks if sizes[task["step"]] == 1)
+    workers, driver, scheduler = (
+        sum(run.spent("core_seconds", role)) for role in ("worker", "driver", "scheduler")
+    )
+    read, written = (sum(run.spent(way, "worker")) / 1e9 for way in ("read", "written"))
+    return (
+        f"{len(tasks):,} tasks; workers {workers:.0f} core-seconds, {alone:.0f} in steps of one task; "
+        f"driver {driver:.0f}, scheduler {scheduler:.0f}; {read:.0f} GB read, {written:.0f} GB written; "
+        f"results of {sum(task['bytes'] for task in tasks) / 1e9:.1f} GB"
+    )
