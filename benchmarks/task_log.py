@@ -15,7 +15,7 @@ class TaskLog(SchedulerPlugin):
     def transition(self, key: Any, start: str, finish: str, *_: Any, **facts: Any) -> None:
         if (start, finish) == ("processing", "memory"):
             span = next(one for one in facts["startstops"] if one["action"] == "compute")
-            task = {"step": key[0], "start": span["start"], "stop": span["stop"], "bytes": facts["nbytes"]}
+            task = {"step": key[0], "start": span["start"], "stop": span["stop"]}
             print(json.dumps(task), file=self.file)
 
 

@@ -46,5 +46,5 @@ def _costs(run: Watched) -> str:
     return (
         f"{len(tasks):,} tasks; workers {workers:.0f} core-seconds, {alone:.0f} in steps of one task; "
         f"driver {driver:.0f}, scheduler {scheduler:.0f}; {read:.0f} GB read, {written:.0f} GB written; "
-        f"results of {sum(task['bytes'] for task in tasks) / 1e9:.1f} GB"
+        f"{sum(attempt['sent'] for attempt in run.attempts) / 1e9:.1f} GB between processes"
     )

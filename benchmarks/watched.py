@@ -37,10 +37,11 @@ class Watched:
         }
         words = ["-m", "nearfar", "compare", self.bank, *WORDS, "--store", self.folder / "store"]
         driver = psutil.Popen([sys.executable, *words], stdout=sys.stderr, env=os.environ | logging)
+        sent_before = _loopback_bytes()
         while driver.poll() is None:
             _note_spending(driver, spent)
             attempt = {"seconds": time.perf_counter() - began, "processes": list(spent.values())}
-            saved.write_text(json.dumps(attempt))
+            saved.write_text(json.dumps(attempt | {"sent": _loopback_bytes() - sent_before}))
             if killed_after and self.task_counts()[killed_after[0]] >= killed_after[1]:
                 driver.kill()
                 driver.wait()
@@ -73,6 +74,10 @@ class Watched:
 
     def task_counts(self) -> Counter[str]:
         return Counter(task["step"].rpartition("-")[0] for task in self.tasks())
+
+
+def _loopback_bytes() -> int:
+    return psutil.net_io_counters(pernic=True)["lo"].bytes_sent
 
 
 def _note_spending(driver: psutil.Process, spent: dict[int, dict]) -> None:

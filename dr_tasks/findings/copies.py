@@ -12,7 +12,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from nearfar.dr_tasks.executor import Executor, row_blocks
-from nearfar.dr_tasks.findings.sample import K, lengths
+from nearfar.dr_tasks.findings.axes import Axes
+from nearfar.dr_tasks.findings.sample import K, Sample, lengths
 from nearfar.dr_tasks.findings.strangeness import Surroundings, typical
 from nearfar.dr_tasks.neighbours.graph import Graph
 from nearfar.dr_tasks.spaces.distances import dense
@@ -22,7 +23,7 @@ Picture = tuple[int, int, int]  # height, width, channels
 # As shares of the length to an item's last neighbour: the limit between outlines, and the limits between
 # whole pictures and other whole rows, beyond which outlines are not compared.
 OUTLINES, WHOLE_PICTURES, WHOLE_ROWS = 0.125, 0.95, 0.6
-ROUND, ROUND_SHARE = 50_000, 0.1  # pairs whose outlines are held at once, or this share of the items if more
+ROUND, ROUND_SHARE = 50_000, 0.05  # pairs whose outlines are held at once, or this share of the items if more
 BY_CHANCE = 0.1  # pairs in the whole data, where its dimension is so low that chance brings items that close
 HEAP = 0.2  # an item whose neighbours all lie within this share of the usual length is in a heap of copies
 EXACT_LINKS, NEAR_LINKS = 3, 3  # of one item; enough to join a set of any size
@@ -64,8 +65,13 @@ def _between_outlines(
     pairs: np.ndarray, around: Surroundings, picture: Picture | None, executor: Executor
 ) -> np.ndarray:
     items, seats = np.unique(pairs, return_inverse=True)
-    blocks = [items[block] for block in row_blocks(len(items), 4096)]
-    outlines = np.concatenate(list(executor.map(_outlines, blocks, around, picture)))
+    blocks, outlines = row_blocks(len(items), 4096), np.empty(0)
+    parts = executor.map(
+        _outlines, [items[block] for block in blocks], around.landmarks, around.axes, around.unit, picture
+    )
+    for block, part in zip(blocks, parts, strict=True):  # copied as they come, so never held twice
+        outlines = outlines if block.start else np.empty((len(items), part.shape[1]), part.dtype)
+        outlines[block] = part
     found = np.empty(len(pairs))
     for block in row_blocks(len(pairs), 2**13):
         a, b = outlines[seats.reshape(pairs.shape)[block].T]
@@ -73,12 +79,14 @@ def _between_outlines(
     return found
 
 
-def _outlines(items: np.ndarray, around: Surroundings, picture: Picture | None) -> np.ndarray:
+def _outlines(
+    items: np.ndarray, landmarks: Sample, axes: Axes, unit: float, picture: Picture | None
+) -> np.ndarray:
     if picture is None:
-        return around.axes.locate(around.landmarks.lengths_from(items) / around.unit)[0].astype(np.float32)
-    rows, blocks = around.landmarks.space.rows, row_blocks(len(items), 2**22 // math.prod(picture))
+        return axes.locate(landmarks.lengths_from(items) / unit)[0].astype(np.float32)
+    rows, blocks = landmarks.space.rows, row_blocks(len(items), 2**22 // math.prod(picture))
     found = np.concatenate([_low_frequencies(dense(rows[items[block]]), picture) for block in blocks])
-    return (found / around.unit).astype(np.float32)
+    return (found / unit).astype(np.float32)
 
 
 def _square_picture(rows: Any) -> Picture | None:

@@ -25,25 +25,27 @@ def procrustes(space: Space, maps: Sequence[np.ndarray], executor: Executor) -> 
 
     Gives each map's M² as a share of |X|², and raw.
     """
-    centred = [y - y.mean(axis=0) for y in maps]
+    means = np.concatenate([y.mean(axis=0) for y in maps])
     panel = 4096 if stays_sparse(space) else max(1, PANEL_VALUES // space.rows.shape[1])
-    spans = row_blocks(space.items, panel * PANELS_IN_BLOCK)
-    columns = np.hstack([np.ones((space.items, 1)), *centred])
+    blocks = [(span, [y[span] for y in maps]) for span in row_blocks(space.items, panel * PANELS_IN_BLOCK)]
     products, squares = 0.0, 0.0
-    for product, square in executor.map(_moments, [(s, columns[s]) for s in spans], space, panel):
+    for product, square in executor.map(_moments, blocks, space, means, panel):
         products, squares = products + product, squares + square
     total, *crosses = np.split(np.asarray(products), np.cumsum([1, *(y.shape[1] for y in maps[:-1])]), axis=1)
     squares -= float((total**2).sum()) / space.items
     explained = [
-        np.linalg.norm(cross / (np.linalg.norm(y) or 1), "nuc") ** 2
-        for y, cross in zip(centred, crosses, strict=True)
+        np.linalg.norm(cross / (np.linalg.norm(y - y.mean(axis=0)) or 1), "nuc") ** 2
+        for y, cross in zip(maps, crosses, strict=True)
     ]
     return [(max(1 - float(part) / squares, 0.0), max(squares - float(part), 0.0)) for part in explained]
 
 
-def _moments(block: tuple[slice, np.ndarray], space: Space, panel: int) -> tuple[Any, float]:
+def _moments(
+    block: tuple[slice, list[np.ndarray]], space: Space, means: np.ndarray, panel: int
+) -> tuple[Any, float]:
     """Rows are taken from the first item, so that a large offset costs no digits."""
-    span, columns = block
+    span, parts = block
+    columns = np.hstack([np.ones((len(parts[0]), 1)), np.hstack(parts) - means])
     origin, products, squares = dense(vectors(space.rows[:1], space.metric))[0], 0.0, 0.0
     for part in row_blocks(span.stop - span.start, panel):
         x = Centred(space.rows[span.start + part.start : span.start + part.stop], space.metric, origin)

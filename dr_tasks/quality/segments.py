@@ -41,21 +41,24 @@ def count_by_segments(
     blocks = [(block.start, queries[block]) for block in row_blocks(len(queries), QUERIES_IN_BLOCK)]
     segments = row_blocks(items, max(min(SEGMENT_ITEMS, -(-items // 4)), -(-items // MOST_SEGMENTS)))
     kept = min(tally.NEIGHBOURS, items - 1)
-    listed = executor.map(_in_maps, blocks, maps, max(k, kept), shelf, resume="map ladders")
+    for m, y in enumerate(maps):  # as arguments of tasks, the driver would hold them all three times
+        shelf.put(f"coordinates-{m}", {"y": y})
+    listed = executor.map(_in_maps, blocks, len(maps), max(k, kept), shelf, resume="map ladders")
     near = np.concatenate([part["near"] for part in listed])  # (queries, maps, the nearest)
     gathering = [(segment.start, within(queries, segment)) for segment in segments]
     list(executor.map(_shelve_queries, gathering, space, shelf, resume="query rows"))
 
     wanted = np.hstack([partners, near.reshape(len(queries), -1)])
     deltas, sums = np.empty(wanted.shape), np.zeros((len(queries), 1 + 2 * len(maps)))
-    counting = (space, maps, segments, queries, wanted.astype(np.int32), shelf)
-    for part in executor.map(_in_segment, segments, *counting, resume="segments"):
+    counting = (space, [y[queries] for y in maps], segments, queries, wanted.astype(np.int32), shelf)
+    stretches = [(segment, [y[segment] for y in maps]) for segment in segments]
+    for part in executor.map(_in_segment, stretches, *counting, resume="segments"):
         deltas.flat[part["places"]] = part["deltas"]
         sums += part["sums"]
     pairs, near_deltas = deltas[:, : partners.shape[1]], deltas[:, partners.shape[1] :].reshape(near.shape)
 
     sizes, weights = ladders.grid(items)
-    comparing = (maps, segments, np.ascontiguousarray(near_deltas[:, :, :k]), sizes, weights, kept, shelf)
+    comparing = (segments, np.ascontiguousarray(near_deltas[:, :, :k]), sizes, weights, kept, shelf)
     parts = list(executor.map(_compared, blocks, *comparing, resume="compared"))
     shelf.clear()
     names = ("sums", "chance", "data_neighbours", "data_neighbour_distances")
@@ -84,9 +87,10 @@ def _shepard(
     return np.bincount(cells.ravel(), minlength=tally.DATA_BINS * tally.MAP_BINS).reshape(-1, tally.MAP_BINS)
 
 
-def _in_maps(block: tuple[int, np.ndarray], maps: Sequence[np.ndarray], count: int, shelf: Shelf) -> Arrays:
+def _in_maps(block: tuple[int, np.ndarray], maps: int, count: int, shelf: Shelf) -> Arrays:
     (first, queries), near = block, []
-    for m, y in enumerate(maps):
+    for m in range(maps):
+        y = required(shelf, f"coordinates-{m}")["y"]
         found = Ladders.empty(len(y), queries)
         for panel in row_blocks(len(y), 4 * PANEL_ITEMS):
             axes, samples = np.ascontiguousarray(y[panel].T), found.samples(panel)
@@ -105,14 +109,16 @@ def _shelve_queries(block: tuple[int, np.ndarray], space: Space, shelf: Shelf) -
 
 
 def _in_segment(
-    segment: slice,
+    stretch: tuple[slice, list[np.ndarray]],
     space: Space,
-    maps: Sequence[np.ndarray],
+    query_places: list[np.ndarray],
     segments: list[slice],
     queries: np.ndarray,
     wanted: np.ndarray,
     shelf: Shelf,
 ) -> Arrays:
+    """`stretch` is a segment, and its items' coordinates in each map."""
+    segment, maps = stretch
     query_rows = stacked([unpacked(required(shelf, f"queries-{one.start}"))["rows"] for one in segments])
     found, sums = Ladders.empty(space.items, queries), np.zeros((len(queries), 1 + 2 * len(maps)))
     places = np.flatnonzero((wanted >= segment.start) & (wanted < segment.stop))
@@ -121,15 +127,15 @@ def _in_segment(
     for start in range(segment.start, segment.stop, size):
         panel = slice(start, min(start + size, segment.stop))
         rows, samples = space.rows[panel], found.samples(panel)
-        axes = [np.ascontiguousarray(y[panel].T) for y in maps]
+        axes = [np.ascontiguousarray(y[start - segment.start :][:size].T) for y in maps]
         here = np.flatnonzero((others >= panel.start) & (others < panel.stop))
         for block in row_blocks(len(queries), QUERIES_IN_BLOCK):
             values = distances(query_rows[block], rows, space.metric)
             found.add(block, values, samples)
             picked = here[slice(*np.searchsorted(askers[here], [block.start, block.stop]))]
             deltas[picked] = values[askers[picked] - block.start, others[picked] - start]
-            for m, y in enumerate(maps):
-                _add_sums(values, y[queries[block]], axes[m], sums[block], m)
+            for m, y in enumerate(query_places):
+                _add_sums(values, y[block], axes[m], sums[block], m)
     for block in row_blocks(len(queries), QUERIES_IN_BLOCK):
         keys = found.keys[block]
         shelf.put(
@@ -140,7 +146,6 @@ def _in_segment(
 
 def _compared(
     block: tuple[int, np.ndarray],
-    maps: Sequence[np.ndarray],
     segments: list[slice],
     near_deltas: np.ndarray,
     sizes: np.ndarray,
@@ -148,13 +153,14 @@ def _compared(
     kept: int,
     shelf: Shelf,
 ) -> Arrays:
-    (first, queries), items = block, len(maps[0])
+    (first, queries), items, maps = block, segments[-1].stop, near_deltas.shape[1]
     data = Ladders.empty(items, queries)
     for segment in segments:
         data.merge(**required(shelf, f"data-{segment.start}-{first}"))
     data.keys.sort()
-    sums, curves, coranking = np.zeros((len(queries), len(maps), 5)), [], []
-    for m, y in enumerate(maps):
+    sums, curves, coranking = np.zeros((len(queries), maps, 5)), [], []
+    for m in range(maps):
+        y = required(shelf, f"coordinates-{m}")["y"]
         drawn = Ladders(items, queries, required(shelf, f"map-{m}-{first}")["keys"], data.sizes)
         found = ladders.compare(data, drawn, y, near_deltas[first : first + len(queries), m], sizes)
         sums[:, m, tally.AREA] = found["r_nx"] @ weights

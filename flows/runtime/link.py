@@ -67,7 +67,9 @@ class Link:
             options |= {"workers": [tasks[0].worker], "allow_other_workers": True}
         keys = [(name, batch, at) for at in range(len(tasks))]
         with self._guarded():
-            futures = connection.client.map(self._task, *zip(*rows, strict=True), key=keys, **options)
+            # For pure tasks Dask would hash the printed form of every argument, though the keys are given.
+            columns = zip(*rows, strict=True)
+            futures = connection.client.map(self._task, *columns, key=keys, pure=False, **options)
         connection.track(futures)
         for task, future in zip(tasks, futures, strict=True):
             task.future = future

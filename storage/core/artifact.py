@@ -143,7 +143,7 @@ def _reopen(files: Files, ref: str, content: str) -> Artifact:
     return found
 
 
-_cache: LRUCache = LRUCache(512 * 2**20, getsizeof=lambda chunk: max(chunk.nbytes, 1024))
+_cache: LRUCache = LRUCache(128 * 2**20, getsizeof=lambda chunk: max(chunk.nbytes, 1024))
 # Apart, since NumPy does not count the bytes of long strings, and all ids must never be held at once.
 _text_cache: LRUCache = LRUCache(8)
 _cache_lock = threading.Lock()
