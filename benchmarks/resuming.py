@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from banks import kept_bank, workplace
+from banks import workplace
 from measuring import Row
 from ten_million import MILLION
 from watched import Watched
@@ -10,8 +10,7 @@ from watched import Watched
 
 def measure() -> Iterator[Row]:
     with workplace() as folder:
-        bank = kept_bank(folder, MILLION)
-        calm, killed = (Watched(bank, folder / f"{name}-{MILLION}") for name in ("watched", "killed"))
+        calm, killed = Watched(folder, MILLION), Watched(folder, MILLION, "killed")
         calm.attempt()
         for step in ("search_region", "move"):
             killed.attempt(killed_after=(step, calm.task_counts()[step] // 2))

@@ -34,6 +34,8 @@ SUITES = (
     "scaling",
     "store",
     "million",
+    "ten_million",
+    "resuming",
     "atlas",
     "findings_speed",
 )

@@ -1,9 +1,9 @@
-"""Ten million images through one command, beside a million. It needs Linux, an hour and 60 GB of disk."""
+"""Ten million images through one command, beside a million. It needs Linux, an hour and 80 GB of disk."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from banks import kept_bank, workplace
+from banks import workplace
 from measuring import Row, within
 from watched import Watched
 
@@ -12,10 +12,7 @@ MILLION = 1_000_000
 
 def measure() -> Iterator[Row]:
     with workplace() as folder:
-        small, large = (
-            Watched(kept_bank(folder, items), folder / f"watched-{items}")
-            for items in (MILLION, 10 * MILLION)
-        )
+        small, large = Watched(folder, MILLION), Watched(folder, 10 * MILLION)
         small.attempt()
         large.attempt()
         yield within("The whole command", "a million images", large.seconds, small.seconds, 13)
@@ -24,6 +21,8 @@ def measure() -> Iterator[Row]:
             "Peak memory", f"driver {driver:.2f} GB, a worker {worker:.2f} GB", "2 GB, 3 GB", driver < 2
         )
         run = large.run
+        stages = (f"{one.stage} {one.seconds:.0f} s" for one in run.record.stages if one.seconds >= 30)
+        yield Row("Its longest stages", ", ".join(stages))
         recall = run.store.get(run.record.sources[0].graph).attrs["recall_by_k"]["15"]
         yield Row("Recall at k=15", f"{recall:.3f}", "0.95", recall >= 0.95)
         areas = (f"`{name}` {area:.3f}" for name, area in run.scores["rnx_auc"].items())

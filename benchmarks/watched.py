@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from banks import kept_bank
 
 import nearfar
 from nearfar.stored import Run
@@ -22,20 +23,26 @@ WORDS = ("-mpca", "-mtsne", "--workers", "2", "--cores", "1", "--memory", "3GB")
 class Watched:
     """Its folder keeps the store, the tasks and each attempt's figures, so a stopped run goes on."""
 
-    bank: Path
-    folder: Path
+    workplace: Path
+    items: int
+    name: str = "watched"
+
+    @property
+    def folder(self) -> Path:
+        return self.workplace / f"{self.name}-{self.items}"
 
     def attempt(self, killed_after: tuple[str, int] | None = None) -> None:
         """`killed_after` is a Dask step's name and a number of its tasks."""
         if (self.folder / "done").exists():
             return
         self.folder.mkdir(exist_ok=True)
+        bank = kept_bank(self.workplace, self.items)
         saved, began, spent = self.folder / f"attempt-{time.time_ns()}.json", time.perf_counter(), {}
         logging = {
             "TASK_LOG": str(self.folder / "tasks.jsonl"),
             "DASK_DISTRIBUTED__SCHEDULER__PRELOAD": repr([str(Path(__file__).with_name("task_log.py"))]),
         }
-        words = ["-m", "nearfar", "compare", self.bank, *WORDS, "--store", self.folder / "store"]
+        words = ["-m", "nearfar", "compare", bank, *WORDS, "--store", self.folder / "store"]
         driver = psutil.Popen([sys.executable, *words], stdout=sys.stderr, env=os.environ | logging)
         sent_before = _loopback_bytes()
         while driver.poll() is None:

@@ -50,6 +50,7 @@ def _find(
     space: Space, graph: Graph, codes: np.ndarray, picture: Picture | None, executor: Executor
 ) -> Found:
     around = Surroundings.of(space, graph, executor)
+    copy_of = copies.find_copies(around, graph, picture, executor)  # first, while the driver holds least
     verdicts, to_judge, judge = np.full((2, space.items), np.nan), codes >= 0, None
     if to_judge.any():
         judge, training, verdicts[:, training] = _train(around, graph, codes, executor)
@@ -61,7 +62,6 @@ def _find(
     unscaled = np.concatenate([part["strangeness"] for part in found])
     divisor, strange_from = strangeness.norm(unscaled[draw(space.items, strangeness.NORM_ITEMS)])
 
-    copy_of = copies.find_copies(around, graph, picture, executor)
     rival = np.nan_to_num(verdicts[1], nan=-1).astype(np.int32)
     return Found(verdicts[0], rival, copy_of, unscaled / divisor, strange_from)
 
