@@ -21,7 +21,8 @@ def measure() -> Iterator[Row]:
             "Peak memory", f"driver {driver:.2f} GB, a worker {worker:.2f} GB", "2 GB, 3 GB", driver < 2
         )
         run = large.run
-        stages = (f"{one.stage} {one.seconds:.0f} s" for one in run.record.stages if one.seconds >= 30)
+        stages = [f"{one.stage} {one.seconds:.0f} s" for one in run.record.stages if one.seconds >= 30]
+        stages += [f"`{one['name']}` {one['seconds']:.0f} s" for one in run.results]
         yield Row("Its longest stages", ", ".join(stages))
         recall = run.store.get(run.record.sources[0].graph).attrs["recall_by_k"]["15"]
         yield Row("Recall at k=15", f"{recall:.3f}", "0.95", recall >= 0.95)
