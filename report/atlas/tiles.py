@@ -5,7 +5,7 @@ the items to that of the seats by one shuffle, so that the bank is read once.
 """
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,7 @@ from nearfar.report.atlas.pyramid import EMPTY
 from nearfar.report.drawing.picture import normalised, picture, turn
 from nearfar.report.drawing.sprites import as_image, mosaic, thumbnails
 from nearfar.report.html.columns import Colouring, ItemTable, shaded
-from nearfar.report.html.neighbours import NEIGHBOURS, ROUNDING, neighbours_of
+from nearfar.report.html.neighbours import ROUNDING, map_search, neighbours_of
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.draft import Draft
 from nearfar.storage.core.records import Result, SourceRecord
@@ -126,7 +126,7 @@ def _write_places(
 ) -> tuple[Receipt, np.ndarray]:
     """Each item's place and neighbours. Also gives the share of its neighbours that the map keeps."""
     items, assessment = len(points), tiling.store.get(str(tiling.result.assessment))
-    search = _searcher(coordinates) if assessment.array("queries").shape[0] < items else None
+    search = map_search(coordinates) if assessment.array("queries").shape[0] < items else None
     seats, kept = np.empty(items, np.int32), np.empty(items, np.float32)
     receipt: Receipt = {}
     seats[seated[:items]] = np.arange(items)
@@ -151,21 +151,6 @@ def _write_places(
         }
         receipt |= write_pack(draft, f"items-{span.start // tiling.block}", files)
     return receipt, kept
-
-
-def _searcher(coordinates: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from rows to their nearest others in the map."""
-    from scipy.spatial import KDTree
-
-    tree = KDTree(coordinates, balanced_tree=False)
-
-    def search(rows: np.ndarray) -> np.ndarray:
-        found = tree.query(coordinates[rows], NEIGHBOURS + 1)[1]
-        # Among items on one spot, the item itself may come anywhere or not at all.
-        others = np.argsort(found == rows[:, None], axis=1, kind="stable")[:, :NEIGHBOURS]
-        return np.take_along_axis(found, others, axis=1)
-
-    return search
 
 
 def _write_dots(

@@ -17,11 +17,13 @@ from commands import NEARFAR, Started, nearfar, until
 from hypothesis import given
 from hypothesis import strategies as st
 from playwright.sync_api import expect
+from scipy.spatial.distance import cdist
 from seaweed import s3  # noqa: F401
 
 from nearfar.errors import BadInput
 from nearfar.flows.stages.tiles import chosen_maps
 from nearfar.report.atlas import pyramid, site
+from nearfar.report.html.neighbours import map_search
 from nearfar.storage.core import upkeep
 from nearfar.storage.core.store import Store
 
@@ -110,3 +112,12 @@ def test_an_atlas_is_built_in_and_served_from_a_store_on_s3(tabled, s3, tmp_path
     with served(found) as address:
         tags = get(address + next(path for path in found.paths() if "tags-0" in path)).content
     assert json.loads(gzip.decompress(tags))["ids"] == tabled.items("pca").index.tolist()
+
+
+@pytest.mark.parametrize("nodes", [1, 3, 8, 1000])
+def test_the_nearest_in_a_map_are_exact_where_items_share_their_spots(nodes):
+    y = np.random.default_rng(0).integers(nodes, size=(600, 2)).astype(float)
+    gaps = cdist(y, y) + np.diag(np.full(len(y), np.inf))
+    found = map_search(y)(np.arange(len(y)))
+    np.testing.assert_array_equal(np.take_along_axis(gaps, found, axis=1), np.sort(gaps)[:, :10])
+    assert all(len(set(row)) == 10 for row in found.tolist())
