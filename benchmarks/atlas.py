@@ -6,8 +6,10 @@ python benchmarks/atlas.py ITEMS    # so many generated images, mapped by pca an
 It removes the store's tiles, to time their building. As a suite of run.py it takes NEARFAR_ATLAS_STORE.
 """
 
+import json
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import threading
@@ -16,6 +18,7 @@ from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from queue import Queue
 
 import numpy as np
 import psutil
@@ -32,6 +35,22 @@ CALM = """async () => {
     const frame = () => new Promise(requestAnimationFrame);
     do { await frame(); await frame(); } while (document.querySelector("[aria-busy=true]"));
 }"""
+TOUR = """async (ids, calm) => {
+    const query = document.querySelector("[data-part=query]");
+    for (const id of ids) {
+        await calm();
+        query.value = id;
+        query.form.requestSubmit();
+        await calm();
+        const shown = document.querySelector("[data-part=itemId]").textContent;
+        if (shown === id) await fetch("/", { method: "POST" });
+    }
+}"""
+FLAGS = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-proxy-server",
+    "--enable-unsafe-swiftshader",
+]
 CENTRED = """({ shown: { view, boxes } }) => {
     const { item, left, top, width, height } = boxes.at(-1);
     const gap = Math.hypot(left + width / 2 - view.width / 2, top + height / 2 - view.height / 2);
@@ -81,14 +100,10 @@ def measure(given: str | None = os.environ.get("NEARFAR_ATLAS_STORE")) -> Iterat
                 "under 3 MB",
                 max(costs) < 3e6,
             )
-            memory = _memory()
-            yield Row(
-                f"The page's process after those {PLACES} places",
-                f"{memory / 1e6:.0f} MB resident",
-                "under 500 MB",
-                memory < 5e8,
-            )
             many = _frame_times(page)
+        memory = _memory_on_tour(folder / "site", ids.tolist())
+        text = f"{memory[-1] / 1e6:.0f} MB resident, and {max(memory) / 1e6:.0f} MB at most on the way"
+        yield Row(f"The page's process after those {PLACES} places", text, "under 500 MB", max(memory) < 5e8)
         command("atlas", "--store", _mapped(folder, FEW), "-o", folder / "few")
         with browsing(folder / "few") as (page, _):
             few = _frame_times(page)
@@ -108,9 +123,9 @@ def _mapped(folder: Path, items: int) -> Path:
 
 
 @contextmanager
-def browsing(site: Path, path: str = "") -> Iterator[tuple[Page, list[int]]]:
-    """A static site in a window of 1280x800, once it is drawn; and the sizes of the files that it fetches."""
-    sizes: list[int] = []
+def _serving(site: Path) -> Iterator[tuple[str, list[int], Queue[None]]]:
+    """A static site's address, the sizes of the files that it sends, and an entry for each POST to it."""
+    sizes, posts = list[int](), Queue[None]()
 
     class Counting(SimpleHTTPRequestHandler):
         def send_header(self, keyword: str, value: str) -> None:
@@ -118,28 +133,50 @@ def browsing(site: Path, path: str = "") -> Iterator[tuple[Page, list[int]]]:
                 sizes.append(int(value))
             super().send_header(keyword, value)
 
+        def do_POST(self) -> None:
+            posts.put(None)
+            self.send_response(204)
+            self.end_headers()
+
         def log_message(self, *words: object) -> None:
             pass
 
-    with (
-        ThreadingHTTPServer(("127.0.0.1", 0), partial(Counting, directory=site)) as server,
-        sync_playwright() as playwright,
-    ):
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Counting, directory=site)) as server:
         server.socket.listen(128)
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        flags = [
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-            "--no-proxy-server",
-            "--enable-unsafe-swiftshader",
-        ]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        yield f"http://127.0.0.1:{server.server_port}/", sizes, posts
+        server.shutdown()
+
+
+@contextmanager
+def browsing(site: Path, path: str = "") -> Iterator[tuple[Page, list[int]]]:
+    """A static site in a window of 1280x800, once it is drawn; and the sizes of the files that it fetches."""
+    with _serving(site) as (address, sizes, _), sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.set_default_timeout(120_000)
-        page.goto(f"http://127.0.0.1:{server.server_port}/{path}")
+        page.goto(address + path)
         page.evaluate(CALM)
         yield page, sizes
         browser.close()
-        server.shutdown()
+
+
+def _memory_on_tour(site: Path, ids: list[str]) -> list[int]:
+    """After each place. The page drives itself: under Playwright each request costs it a further megabyte."""
+    script = f'<script type="module">({TOUR})({json.dumps(ids)}, {CALM})</script>'
+    (site / "tour.html").write_text((site / "index.html").read_text() + script)
+    alone = ["--headless", "--no-sandbox", "--window-size=1280,800", "--remote-debugging-port=0"]
+    with (
+        _serving(site) as (address, _, posts),
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile,
+    ):
+        words = ["chromium", *FLAGS, *alone, f"--user-data-dir={profile}", address + "tour.html"]
+        browser = psutil.Popen(words, stderr=subprocess.DEVNULL)
+        try:
+            return [posts.get(timeout=120) or _memory() for _ in ids]
+        finally:
+            browser.terminate()
+            browser.wait()
 
 
 def find(page: Page, text: str) -> None:

@@ -91,7 +91,11 @@ def _lay_out(tiling: TileInputs, draft: Draft) -> tuple[Receipt, dict[str, Any]]
     quality = tiling.colourings[0].read(rows)
 
     receipt, kept = _write_places(draft, tiling, coordinates, points, seated, quality)
-    own = [*tiling.colourings, Colouring(KEPT, kept, span=(0, 1), ends=("none", "all"))]
+    own = list(tiling.colourings)
+    # The first is shown where there are no labels, so it must be one that every item has.
+    own.insert(
+        0 if np.isnan(quality).any() else len(own), Colouring(KEPT, kept, span=(0, 1), ends=("none", "all"))
+    )
     scales, shades = zip(*(shaded(colouring, rows) for colouring in own), strict=True)
     receipt |= _write_dots(draft, tiling, points, seated, shades)
     _save_seats(draft, tiling, seated)
