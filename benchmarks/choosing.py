@@ -38,7 +38,7 @@ ROOT = Path(__file__).parent.parent
 SAVED, PAGE = ROOT / "build" / "choosing", ROOT / "docs" / "methods" / "comparison.md"
 FIGURES = {"area": ".3f", "spearman": ".3f", "accuracy": ".3f", "seconds": ".1f"}
 GALLERY = ("coil-20", "mnist", "sphere", "swiss-roll")
-MOST_BEHIND = 0.003
+MOST_BEHIND, SPEARMAN_BEHIND = 0.003, 0.03
 
 
 @cache
@@ -167,6 +167,15 @@ def measure(again: list[str] | None = None) -> Iterator[Row]:
         yield Row(
             f"`rankfit`, {name}", measured, f"at most {MOST_BEHIND} lower", own >= areas[rival] - MOST_BEHIND
         )
+    gaps = {
+        name: max(found[one][name]["spearman"] for one in ("ms-sne", "ms-jse"))
+        - found["rankfit"][name]["spearman"]
+        for name in SETS
+    }
+    behind = [f"{name} {gap:.3f}" for name, gap in gaps.items() if gap > SPEARMAN_BEHIND]
+    text = f"Further behind on {len(behind)} of {len(SETS)} sets: {', '.join(behind)}"
+    work = "Its Spearman, against the better of `ms-sne` and `ms-jse`"
+    yield Row(work, text, f"at most {SPEARMAN_BEHIND} lower", not behind)
 
 
 if __name__ == "__main__":
