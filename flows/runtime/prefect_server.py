@@ -34,6 +34,8 @@ UNUSED = (
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED",
 )
 START_TIMEOUT, SETTLE_TIMEOUT = 300, 30  # seconds
+# Loggers. Prefect's queues name theirs after their classes.
+QUIETED = ("prefect", "EventsWorker", "APILogWorker", "distributed", "asyncio", "tornado", "httpx")
 
 
 def forbid_telemetry() -> None:
@@ -142,7 +144,7 @@ def quiet_console() -> Iterator[None]:
     console = {h for logger in loggers for h in logger.handlers if isinstance(h, logging.StreamHandler)}
 
     def allowed(record: logging.LogRecord) -> bool:
-        return record.name.partition(".")[0] not in ("prefect", "distributed", "asyncio", "tornado", "httpx")
+        return record.name.partition(".")[0] not in QUIETED
 
     for handler in console:
         handler.addFilter(allowed)
