@@ -9,6 +9,7 @@ import socket
 import sqlite3
 import sys
 import uuid
+from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from nearfar.flows.runtime.processes import end_with_parent, importing
 
 # FastAPI prepares each router that a request passes on its way, so those that a run uses go first.
 USED = re.compile("/(admin|artifacts|(v2/)?concurrency|csrf|events|flow|logs|task_run)")
+FIRST_PAUSE, LONGEST_PAUSE = 0.05, 30  # seconds
 
 
 def _serve(listener: socket.socket, lasting: bool) -> None:
@@ -33,7 +35,27 @@ def _serve(listener: socket.socket, lasting: bool) -> None:
             routers: Any = sorted(server.API_ROUTERS, key=lambda one: not USED.match(one.prefix))
             server.API_ROUTERS = routers
             app = server.create_app(ephemeral=not lasting)
-    uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on")).run([listener])
+    uvicorn.Server(uvicorn.Config(prompt_retries(app), log_level="error", lifespan="on")).run([listener])
+
+
+def prompt_retries(app: Any) -> Any:
+    """Where two writes to SQLite meet, Prefect answers 503, and a client that is not told otherwise then
+    waits 2 s and more. The other write is over in milliseconds."""
+    refusals: Counter[str] = Counter()  # in a row, by path
+
+    async def answer(scope: dict, receive: Any, send: Any) -> None:
+        async def advised(message: dict) -> None:
+            if message.get("status") == 503:
+                pause = min(FIRST_PAUSE * 4 ** refusals[scope["path"]], LONGEST_PAUSE)
+                message["headers"] = [*message["headers"], (b"retry-after", f"{pause:g}".encode())]
+                refusals[scope["path"]] += pause < LONGEST_PAUSE
+            elif "status" in message:
+                del refusals[scope["path"]]
+            await send(message)
+
+        await app(scope, receive, advised)
+
+    return answer
 
 
 def _make_database(home: Path) -> None:

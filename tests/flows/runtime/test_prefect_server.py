@@ -77,3 +77,18 @@ def test_a_home_that_cannot_be_written_gets_a_message_with_the_cure(tmp_path, mo
     monkeypatch.setenv("PREFECT_HOME", str(tmp_path / "file"))
     with pytest.raises(OSError, match="Set PREFECT_HOME to a folder that you can write to"), prefect_server():
         pass
+
+
+def test_a_client_that_meets_a_busy_database_is_told_to_return_soon_and_then_later():
+    from starlette.applications import Starlette
+    from starlette.responses import Response
+    from starlette.routing import Route
+    from starlette.testclient import TestClient
+
+    from nearfar.flows.runtime.own_server import prompt_retries
+
+    statuses = iter([503, 503, 503, 200, 503])
+    app = Starlette(routes=[Route("/", lambda request: Response(status_code=next(statuses)))])
+    with TestClient(prompt_retries(app)) as client:
+        pauses = [client.get("/").headers.get("Retry-After") for _ in range(5)]
+    assert pauses == ["0.05", "0.2", "0.8", None, "0.05"]
