@@ -145,9 +145,10 @@ const thinned = (share) =>
   `The grey shows all items; one in ${count(Math.round(1 / share))} is a dot. Zoom in for all.`;
 
 /** The image of all items lies under the dots for as long as they are a sample. */
-function placeDensity(image, view, { share, bounds, density }) {
+function placeDensity(image, view, { share, bounds, density, selection }) {
   image.hidden = share === 1;
   if (image.hidden) return;
+  image.style.opacity = selection ? 0.3 : 1;
   if (image.getAttribute("src") !== density) image.src = density;
   const [left, top] = onScreen(view, bounds[0], bounds[3]);
   const [right, bottom] = onScreen(view, bounds[2], bounds[1]);
