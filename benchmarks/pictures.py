@@ -41,7 +41,7 @@ def save(figure: Figure, name: str) -> None:
 def _save(image: Image.Image, name: str) -> None:
     """With a palette of 256 colours, which keeps the repository small."""
     FOLDER.mkdir(exist_ok=True)
-    small = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
+    small = image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
     small.save(FOLDER / f"{name}.png", optimize=True)
 
 
