@@ -13,6 +13,7 @@ from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
 from nearfar.dr_tasks.spaces.space import Space
 
 SAME_AREA = 0.003
+PEERS = {"tsne": ("openTSNE", peers.open_tsne), "umap": ("umap-learn", peers.umap_learn)}
 
 
 def scores(x: np.ndarray, *maps: np.ndarray) -> list[dict]:
@@ -25,16 +26,16 @@ def warm(method: str, **params: object) -> None:
     ours(x, method, 1, **params)
 
 
+def contest(method: str, bank: str, x: np.ndarray, target: float) -> Row:
+    name, peer = PEERS[method]
+    mine, theirs = ours(x, method, 1), peer(x)
+    a, b = (one["rnx_auc"] for one in scores(x, mine.result.coordinates, theirs.result))
+    areas = f"R_NX area {a:.4f}, {b:.4f}"
+    return faster(f"`{method}`, {bank}", name, mine, theirs, target, areas, a >= b - SAME_AREA)
+
+
 def measure() -> Iterator[Row]:
     warm("tsne")
     warm("umap", form="tiled")
-    for method, items, name, peer, target in (
-        ("tsne", 6000, "openTSNE", peers.open_tsne, 6),
-        ("tsne", 70_000, "openTSNE", peers.open_tsne, 10),
-        ("umap", 70_000, "umap-learn", peers.umap_learn, 2),
-    ):
-        x = peers.mnist(items)
-        mine, theirs = ours(x, method, 1), peer(items)
-        a, b = (one["rnx_auc"] for one in scores(x, mine.result.coordinates, theirs.result))
-        areas = f"R_NX area {a:.4f}, {b:.4f}"
-        yield faster(f"`{method}`, MNIST {items:,}", name, mine, theirs, target, areas, a >= b - SAME_AREA)
+    for method, items, target in (("tsne", 6000, 6), ("tsne", 70_000, 10), ("umap", 70_000, 2)):
+        yield contest(method, f"MNIST {items:,}", peers.mnist(items), target)

@@ -30,20 +30,20 @@ def scikit_learn(method: str) -> Timed:
     return timed(estimators[method].fit_transform, mnist(6000) / 255)
 
 
-def open_tsne(items: int) -> Timed:
+def open_tsne(x: np.ndarray) -> Timed:
     """One fit, after a small one that loads its code."""
     from openTSNE import TSNE
 
-    def fit(x: np.ndarray) -> np.ndarray:
-        return np.array(TSNE(n_jobs=-1, random_state=0).fit(x))
+    def fit(rows: np.ndarray) -> np.ndarray:
+        return np.array(TSNE(n_jobs=-1, random_state=0).fit(rows))
 
     fit(mnist(300).astype(np.float32))
-    return timed(fit, mnist(items).astype(np.float32))
+    return timed(fit, x.astype(np.float32))
 
 
-def umap_learn(items: int) -> Timed:
+def umap_learn(x: np.ndarray) -> Timed:
     """One fit, after one that compiles. It has no seed, with which it would use a single core."""
     from umap import UMAP
 
     UMAP().fit_transform(mnist(12_000).astype(np.float32))
-    return timed(UMAP().fit_transform, mnist(items).astype(np.float32))
+    return timed(UMAP().fit_transform, x.astype(np.float32))

@@ -19,6 +19,7 @@ from measuring import Row
 SUITES = (
     "methods",
     "large",
+    "tsne_million",
     "rankfit",
     "choosing",
     "tiled",
