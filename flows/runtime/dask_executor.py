@@ -1,29 +1,29 @@
-"""The executor of a flow: a Dask task for each block, driven from a Prefect task's thread."""
+"""The executor of a flow: Dask tasks for the blocks, driven from a Prefect task's thread."""
 
 import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, Self, TypeVar
 
 import cloudpickle
 
 from nearfar.dr_tasks.executor import Held, MemoryShelf, Shelf, kept_block
+from nearfar.errors import StoreError
 from nearfar.flows.planning.capacity import Capacity
 from nearfar.flows.runtime.link import Link, RemoteTask
 from nearfar.flows.runtime.on_worker import Call
+from nearfar.flows.runtime.pacing import FEW_BLOCKS, Pace, busy_tasks
+from nearfar.flows.runtime.parcels import Parcel
 from nearfar.flows.runtime.progress import Bar
-from nearfar.flows.runtime.shelves import shelves_in
+from nearfar.flows.runtime.shelves import StoredShelf, shelves_in
 from nearfar.storage.core.draft import Parts
 
 R = TypeVar("R")
 
 # Larger arguments travel once to each worker, instead of with each task.
 INLINE_BYTES = 2**19
-# A step sends its tasks a window at a time: at most so many, with so many bytes of arguments and
-# results, but always enough to keep every worker busy. An adaptive cluster grows by what it sees.
-WINDOW_TASKS, WINDOW_BYTES = 512, 128 * 2**20
 
 
 @dataclass(frozen=True)
@@ -58,24 +58,28 @@ class DaskExecutor:
     ) -> Iterator[R]:
         if not len(blocks):
             return
-        name, size = _group_name(function), self.capacity.cores
+        name, grouping = _group_name(function), len(blocks) > FEW_BLOCKS
         if self.bar:
             self.bar.start(len(blocks), resume or name.partition("-")[0].replace("_", " "))
         if resume and self.parts:
-            function, shared = kept_block, (self.shelf(resume), function, *shared)
-        call = self._sent(function, shared)
-        groups = (
-            _pickled(blocks, range(at, min(at + size, len(blocks)))) for at in range(0, len(blocks), size)
-        )
-        for results in self._streamed(name, groups, call):
-            if self.bar:
-                self.bar.advance(len(results))
-            yield from results
+            shelf = StoredShelf(self.parts, resume)
+            function, shared = kept_block, (shelf, function, *shared)
+            grouping = grouping and shelf.is_empty()  # else the finished blocks would make all seem quick
+        parcel = Parcel.of(Call(function, shared, self.capacity), self.parts)
+        try:
+            for results in self._streamed(name, blocks, self._sent(name, parcel), grouping):
+                if self.bar:
+                    self.bar.advance(len(results))
+                yield from results
+        finally:
+            with suppress(StoreError):  # they go with the other parts in any case
+                parcel.discard()
 
     def hold(self, function: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> Held:
         if self.bar:
             self.bar.start(None)
-        return _OnWorkers(self, _group_name(function), blocks, self._sent(function, shared))
+        name, parcel = _group_name(function), Parcel.of(Call(function, shared, self.capacity), None)
+        return _OnWorkers(self, name, blocks, self._sent(name, parcel))
 
     def whole(self, function: Callable[..., R], *args: Any) -> R:
         """`function(*args, executor)` as one task, with the threads of its worker as the executor."""
@@ -95,42 +99,42 @@ class DaskExecutor:
         if self.bar:
             self.bar.count(done, total)
 
-    def _streamed(self, name: str, groups: Iterator[bytes], call: bytes | RemoteTask) -> Iterator[list[Any]]:
-        """Each group's results, in order."""
+    def _streamed(
+        self, name: str, blocks: Sequence[Any], call: bytes | RemoteTask, grouping: bool
+    ) -> Iterator[list[Any]]:
+        """Each task's results, in order."""
         pending: deque[RemoteTask] = deque()
-        sent_bytes = result_bytes = 0  # of the largest task so far
+        pace, left = Pace(grouping, len(call) if isinstance(call, bytes) else 0), range(len(blocks))
         try:
-            while True:
-                busy = 2 * self.capacity.workers + 2
-                fitting = WINDOW_BYTES // (sent_bytes + result_bytes) if result_bytes else 1
-                window = max(busy, min(fitting, max(WINDOW_TASKS, 2 * busy)))
+            while pending or left:
+                capacity, tasks = self.capacity, list[RemoteTask]()
+                window = pace.window(capacity, len(left))
                 # Dask takes a batch of tasks at little more than the cost of one.
-                if len(pending) < max(busy, window // 2) and (
-                    fresh := list(islice(groups, window - len(pending)))
-                ):
-                    sent_bytes = max(sent_bytes, max(map(len, fresh)) + _size_of(call))
-                    tasks = [RemoteTask("blocks", (group, call)) for group in fresh]
+                if left and len(pending) < max(busy_tasks(capacity), window // 2):
+                    while left and len(pending) + len(tasks) < window:
+                        group = left[: pace.blocks_in_task(capacity, len(left))]
+                        data, left = _pickled(blocks, group), left[len(group) :]
+                        pace.sent(len(group), len(data))
+                        tasks.append(RemoteTask("timed blocks", (data, call)))
                     self.link.submit(name, tasks)
                     pending.extend(tasks)
-                if not pending:
-                    return
-                ready = [pending.popleft()]
+                    tasks.clear()
+                ready, fitting = [pending.popleft()], pace.fitting(capacity, len(blocks))
                 while pending and len(ready) < fitting and pending[0].future.done():
                     ready.append(pending.popleft())
                 found = deque(self.link.gather(ready, pending))
-                result_bytes = max(result_bytes, _size_of(found[-1]))
+                pace.received(len(found[-1][1]), found[-1][0], _size_of(found[-1][1]))
                 ready.clear()
                 while found:
-                    yield found.popleft()
+                    yield found.popleft()[1]
         finally:
             self.link.cancel(pending)
 
-    def _sent(self, function: Callable[..., Any], shared: tuple) -> bytes | RemoteTask:
-        data = cloudpickle.dumps(Call(function, shared, self.capacity))
-        if len(data) < INLINE_BYTES:
-            return data
-        task = RemoteTask("call", (data,))
-        self.link.submit(_group_name(function), [task])
+    def _sent(self, name: str, parcel: Parcel) -> bytes | RemoteTask:
+        if len(parcel.pickled) < INLINE_BYTES and not parcel.stored:
+            return parcel.pickled
+        task = RemoteTask("call", (parcel.for_task(),))
+        self.link.submit(f"arguments-{name.partition('-')[2]}", [task])
         return task
 
 
@@ -189,8 +193,6 @@ def _pickled(blocks: Sequence[Any], places: range) -> bytes:
 
 def _size_of(value: Any) -> int:
     """As it travels. Arrays are measured without being copied."""
-    if isinstance(value, bytes | RemoteTask):
-        return len(value) if isinstance(value, bytes) else 0
     buffers: list[Any] = []
     rest = cloudpickle.dumps(value, buffer_callback=buffers.append)
     return len(rest) + sum(memoryview(buffer).nbytes for buffer in buffers)

@@ -86,6 +86,12 @@ def _blocks(group: bytes, sent: bytes | Call) -> list[Any]:
     return list(threads.map(call.function, pickle.loads(group), *call.shared))
 
 
+def _timed_blocks(group: bytes, sent: bytes | Call) -> tuple[float, list[Any]]:
+    began = time.perf_counter()
+    results = _blocks(group, sent)
+    return time.perf_counter() - began, results
+
+
 def _on_held(values: list[Any], sent: bytes | Call) -> list[Any]:
     call = _received(sent)
     return list(Threads(_slot_cores()).map(call.function, values, *call.shared))
@@ -132,6 +138,7 @@ class _FitThreads(Threads):
 RUNNERS: dict[str, Callable[..., Any]] = {
     "call": _received,
     "blocks": _blocks,
+    "timed blocks": _timed_blocks,
     "on held": _on_held,
     "whole": _whole,
 }

@@ -28,6 +28,9 @@ class StoredShelf:
     def clear(self) -> None:
         self.parts.files.remove_folder(self._folder)
 
+    def is_empty(self) -> bool:
+        return not self.parts.finished(self._step)
+
     @property
     def _step(self) -> str:
         return self.name.replace(" ", "-")

@@ -1,6 +1,7 @@
 """The executor on real clusters. Its block functions are local, so that they travel as code."""
 
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -13,9 +14,10 @@ import pytest
 from commands import Started, until
 from distributed import Client, KilledWorker, LocalCluster, get_worker
 
-from nearfar.errors import BadInput, ClusterError
-from nearfar.flows.runtime import client, dask_executor
+from nearfar.errors import BadInput, ClusterError, StoreError
+from nearfar.flows.runtime import client, pacing
 from nearfar.flows.runtime.cluster import Workers
+from nearfar.flows.runtime.parcels import STORED_FROM, Parcel
 from nearfar.flows.runtime.progress import Bar
 from nearfar.storage.core.draft import Parts
 from nearfar.storage.core.store import Store
@@ -92,8 +94,9 @@ def test_a_whole_fit_that_is_killed_goes_on_from_its_shelf_and_reports_its_progr
 
 @pytest.mark.parametrize(("size", "ahead"), [(1, 40), (2**16, 8)])
 def test_a_step_reads_only_a_window_of_blocks_ahead_of_its_results(size, ahead, lone, monkeypatch):
-    monkeypatch.setattr(dask_executor, "WINDOW_TASKS", 40)
-    monkeypatch.setattr(dask_executor, "WINDOW_BYTES", 2**19)
+    monkeypatch.setattr(pacing, "WINDOW_TASKS", 40)
+    monkeypatch.setattr(pacing, "MOST_FOR_CORE", 1)
+    monkeypatch.setattr(pacing, "WINDOW_BYTES", 2**19)
     executor, read = lone.executor(), []
 
     class Blocks:
@@ -109,6 +112,40 @@ def test_a_step_reads_only_a_window_of_blocks_ahead_of_its_results(size, ahead, 
         assert block == at
         leads.append((len(read) - at) / executor.cores)
     assert (len(leads), max(leads) <= ahead) == (len(Blocks()), True)
+
+
+def test_quick_blocks_share_tasks_unless_the_step_is_resumed(lone, tmp_path, monkeypatch):
+    monkeypatch.setattr(pacing, "TASK_SECONDS", 10**6)
+    executor = lone.executor().keeping(Parts(Store.open(tmp_path, create=True).files, "graphs/a"))
+    sent, submit = [], executor.link.submit
+    monkeypatch.setattr(
+        executor.link, "submit", lambda name, tasks: (sent.extend(tasks), submit(name, tasks))
+    )
+    blocks, counts = range(200 * executor.cores), []
+    for _ in range(2):
+        found = executor.map(lambda block: {"square": block**2}, blocks, resume="squares")
+        assert [int(one["square"]) for one in found] == [block**2 for block in blocks]
+        counts.append(len(sent) - sum(counts))
+    assert counts[0] < 40
+    assert counts[1] == 200
+
+
+def test_large_shared_arrays_reach_the_workers_through_the_store_and_are_then_removed(lone, tmp_path):
+    parts = Parts(Store.open(tmp_path, create=True).files, "graphs/a")
+    large = np.asfortranarray(np.arange(STORED_FROM // 4.0).reshape(-1, 2))
+    found = lone.executor().keeping(parts).map(lambda row, values: values[row].tolist(), [0, 7], large)
+    assert next(found) == [0, 1]
+    assert [stat.size for stat in parts.files.stats("work/parts").values()] == [large.nbytes]
+    assert list(found) == [[14, 15]]
+    assert not parts.files.stats("work/parts")
+
+
+def test_a_stored_argument_that_was_changed_is_noticed(tmp_path):
+    files = Store.open(tmp_path, create=True).files
+    parcel = Parcel.of(np.ones(STORED_FROM, np.uint8), Parts(files, "graphs/a"))
+    files.write(parcel.stored[0][0], bytes(STORED_FROM))
+    with pytest.raises(StoreError, match="removed or changed"):
+        pickle.loads(parcel.for_task())
 
 
 def test_cancelling_an_executor_ends_its_waits_and_leaves_the_cluster_to_others(lone, tmp_path):
