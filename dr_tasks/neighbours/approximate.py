@@ -18,7 +18,7 @@ from nearfar.dr_tasks.neighbours.cells import Cells
 from nearfar.dr_tasks.neighbours.graph import Keep, power_of_two
 from nearfar.dr_tasks.neighbours.kernels import empty_lists, insert
 from nearfar.dr_tasks.neighbours.recall import Truth
-from nearfar.dr_tasks.neighbours.regions import Search
+from nearfar.dr_tasks.neighbours.regions import RESIDENT, Search
 from nearfar.dr_tasks.neighbours.shuffle import Arrays, packed, required, stacked, unpacked, within
 from nearfar.dr_tasks.neighbours.sketch import Sketch
 from nearfar.dr_tasks.spaces.distances import dense
@@ -27,6 +27,7 @@ from nearfar.dr_tasks.spaces.space import Space
 CELL_ITEMS = 256
 SHARD_BYTES, REGION_BYTES = 52 * 2**20, 240 * 2**20
 DESCENT_ITEMS, DESCENT_PROBES = 2**16, 16  # in a region; and at most
+WAVE_BYTES, MOST_WAVES = 2**31, 8  # of the bank's rows, unless that makes more waves
 ATTEMPTS = 3
 
 
@@ -62,6 +63,12 @@ class Approximation:
     def shards(self) -> list[slice]:
         return row_blocks(self.space.items, self.layout.shard_rows)
 
+    @property
+    def waves(self) -> list[slice]:
+        """Runs of shards. Descent has few guests, and would start afresh in each region for each wave."""
+        count = min(-(-self.space.items * self.layout.row_bytes // WAVE_BYTES), MOST_WAVES)
+        return row_blocks(len(self.shards), -(-len(self.shards) // (1 if self.by_descent else count)))
+
     def run(self, keep: Keep) -> tuple[list[Arrays], dict[int, float]]:
         """What `keep` gave for each shard, and the recall by width."""
         queries, samples = _drawn(self.space.items, recall.QUERIES, seed=0), self._shelf("samples")
@@ -71,8 +78,7 @@ class Approximation:
         probes, enough = self._probes(sketch, cells, truth, most, samples)
         spare = max(8, self.k // 4) if self.by_descent else max(16, self.k // 3)
         for attempt in range(1, ATTEMPTS + 1):
-            effort = probes, self.k + spare, self.layout.shard_rows, self._shelf(f"shuffle {attempt}")
-            search = Search(self.space, self.k, self.by_descent, sketch, cells, *effort)
+            search = self._search(attempt, sketch, cells, probes, self.k + spare)
             kept = self._attempt(search, attempt, queries, keep)
             measured = truth.recall(np.concatenate([shard.pop("sampled") for shard in kept]))
             # Where the most probes were too few, a longer short list would not help.
@@ -128,33 +134,52 @@ class Approximation:
         (found,) = self._map("probes", _calibrate, [0], *shared)
         return int(found["probes"]), bool(found["enough"])
 
+    def _search(self, attempt: int, sketch: Sketch, cells: Cells, probes: int, shortlist: int) -> Search:
+        shard_rows, waves = self.layout.shard_rows, self.waves
+        shelves = tuple(self._shelf(f"shuffle {attempt} wave {at}") for at in range(len(waves)))
+        shuffle = shard_rows, self._shelf(f"shuffle {attempt}"), shard_rows * waves[0].stop, shelves
+        return Search(self.space, self.k, self.by_descent, sketch, cells, probes, shortlist, *shuffle)
+
     def _attempt(self, search: Search, number: int, queries: np.ndarray, keep: Keep) -> list[Arrays]:
-        sent = self._map(f"dispatch {number}", regions.dispatch, self.shards, search)
+        shards, waves, kept = self.shards, self.waves, list[Arrays]()
+        sent = self._map(f"dispatch {number}", regions.dispatch, shards, search)
         counts = np.stack([part["counts"] for part in sent], axis=1)  # (regions, shards, roles)
-        searching = _region_tasks(counts, [shard.start for shard in self.shards], self.by_descent)
-        list(self._map(f"search {number}", regions.search_region, searching, search))
-        visited = counts.sum(axis=2) * counts[:, :, 0].sum(axis=1, keepdims=True)  # none to an empty region
-        merging = [(shard, np.flatnonzero(visited[:, at]).tolist()) for at, shard in enumerate(self.shards)]
-        kept = list(self._map(f"merge {number}", regions.merge_shard, merging, search, queries, keep))
-        search.shelf.clear()
+        # None go to a region without residents.
+        visited = counts.sum(axis=2) * counts[:, :, RESIDENT].sum(axis=1, keepdims=True)
+        merging = [(shard, np.flatnonzero(visited[:, at]).tolist()) for at, shard in enumerate(shards)]
+        for at, wave in enumerate(waves):
+            name = f"{number}, wave {at + 1} in {len(waves)}," if len(waves) > 1 else number
+            if at:
+                list(self._map(f"guests {name}", regions.send_guests, shards[wave], search))
+            searching = _region_tasks(counts, [shard.start for shard in shards], wave, self.by_descent)
+            list(self._map(f"search {name}", regions.search_region, searching, search))
+            kept += self._map(f"merge {name}", regions.merge_shard, merging[wave], search, queries, keep)
+            spent = [search.waves[at], search.shelf] if wave == waves[-1] else [search.waves[at]]
+            list(self.executor.map(_clear, spent))
         return kept
 
 
-def _region_tasks(counts: np.ndarray, starts: list[int], by_descent: bool) -> list[Any]:
+def _region_tasks(counts: np.ndarray, starts: list[int], wave: slice, by_descent: bool) -> list[Any]:
     """Runs of a region's visitors, the longest first. Each run loads the residents, so runs are few."""
-    tasks = []
-    for region, own in enumerate(counts):
-        if not (residents := own[:, 0].sum()):
+    tasks, total = [], counts[:, wave].sum()
+    for region, (at_home, own) in enumerate(zip(counts[:, :, RESIDENT], counts[:, wave], strict=True)):
+        if not (residents := at_home.sum()) or not own.any():
             continue
-        most = 3 * residents if by_descent else min(residents, counts.sum() // 4)
+        most = 3 * residents if by_descent else min(max(residents, total // 32), total // 4)
         visitors = own.sum(axis=1)
         middles = (np.cumsum(visitors) - visitors / 2) / visitors.sum()
         runs = np.minimum(middles, 0.999999) * np.ceil(visitors.sum() / max(most, 1024)) // 1
-        homes = [starts[at] for at in np.flatnonzero(own[:, 0])]
+        homes = [starts[at] for at in np.flatnonzero(at_home)]
         for run in np.unique(runs[visitors > 0]):
-            visiting = [(starts[at], int(role)) for at, role in np.argwhere(own * (runs == run)[:, None])]
+            parts = np.argwhere(own * (runs == run)[:, None])
+            visiting = [(starts[wave.start + at], int(role)) for at, role in parts]
             tasks.append((own[runs == run].dot([2, 1]).sum(), (region, int(residents), homes, visiting)))
     return [task for _, task in sorted(tasks, key=lambda task: -task[0])]
+
+
+def _clear(shelf: Shelf) -> None:
+    """As a task, since deleting gigabytes takes seconds."""
+    shelf.clear()
 
 
 def _drawn(items: int, count: int, seed: int) -> np.ndarray:

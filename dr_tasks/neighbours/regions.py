@@ -6,7 +6,9 @@
    residents and guests alike.
 3. `merge_shard` joins the lists that a shard's items got from their regions.
 
-All that passes between the steps lies on a shelf, under the shard and the region.
+All that passes between the steps lies on a shelf, under the shard and the region. The guests of a large
+bank would fill the disk with copies of it, so its shards go through the steps in waves: all residents are
+dispatched at first, and `send_guests` starts each later wave.
 """
 
 from collections.abc import Iterator
@@ -30,6 +32,7 @@ BATCH_BYTES = 64 * 2**20  # of visitors that are searched together
 # Residents of one cell that can be found. More than these are duplicates, as a rule, and the first will do.
 CROWD = 4096
 ON_SPHERE = ("cosine", "correlation")
+RESIDENT, GUEST = 0, 1
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,15 @@ class Search:
     probes: int
     shortlist: int
     shard_rows: int
-    shelf: Shelf
+    shelf: Shelf  # for the residents
+    wave_rows: int
+    waves: tuple[Shelf, ...]  # for each wave's guests, and for what its items find
+
+    def wave_shelf(self, start: int) -> Shelf:
+        return self.waves[start // self.wave_rows]
+
+    def rows_shelf(self, start: int, role: int) -> Shelf:
+        return self.wave_shelf(start) if role == GUEST else self.shelf
 
 
 def compared_rows(rows: Any, metric: str, by_descent: bool) -> Any:
@@ -63,24 +74,39 @@ def dispatch(shard: slice, search: Search) -> Arrays:
     cells, rows = search.cells, search.space.rows[shard]
     points = search.sketch.of(rows)
     probed = cells.probes(points, search.probes)
-    rows = compared_rows(rows, search.space.metric, search.by_descent)
-    each = {"items": np.arange(shard.start, shard.stop), "home": probed[:, 0]}
+    routes = {"items": np.arange(shard.start, shard.stop), "home": probed[:, 0], "probed": probed}
     if not search.by_descent:
         # Taken from its cell's centre, a sketch loses nothing that matters in 8 bits.
         points -= cells.centres[probed[:, 0]]
-        each["steps"] = np.maximum(np.abs(points).max(axis=1), 1e-30) / np.float32(127)
-        each["codes"] = np.rint(points / each["steps"][:, None]).astype(np.int8)
-    region_of = np.append(cells.region, -1).astype(np.int16)[probed]
-    counts = np.zeros((cells.region.max() + 1, 2), np.int64)
+        routes["steps"] = np.maximum(np.abs(points).max(axis=1), 1e-30) / np.float32(127)
+        routes["codes"] = np.rint(points / routes["steps"][:, None]).astype(np.int8)
+    if later := shard.start >= search.wave_rows:
+        search.wave_shelf(shard.start).put(f"routes-{shard.start}", routes)
+    return _send(shard, rows, routes, [RESIDENT] if later else [RESIDENT, GUEST], search)
+
+
+def send_guests(shard: slice, search: Search) -> Arrays:
+    routes = required(search.wave_shelf(shard.start), f"routes-{shard.start}")
+    return _send(shard, search.space.rows[shard], routes, [GUEST], search)
+
+
+def _send(shard: slice, rows: Any, routes: Arrays, roles: list[int], search: Search) -> Arrays:
+    """Counts the visitors of both roles, and sends those of `roles`."""
+    rows, probed = compared_rows(rows, search.space.metric, search.by_descent), routes["probed"]
+    region_of = np.append(search.cells.region, -1).astype(np.int16)[probed]
+    counts = np.zeros((search.cells.region.max() + 1, 2), np.int64)
+    visits = np.zeros((len(counts) + 1, len(probed)), bool)  # the last row takes the probes of -1
+    visits[region_of, np.arange(len(probed))[:, None]] = True
     for region in range(len(counts)):
-        inside = region_of == region
-        for role, chosen in enumerate((inside[:, 0], inside.any(axis=1) & ~inside[:, 0])):
-            if len(places := np.flatnonzero(chosen)):
-                part = {name: values[places] for name, values in each.items()} | packed(rows[places])
-                part["counts"] = inside[places].sum(axis=1)
-                part["probes"] = probed[places][inside[places]].astype(np.uint16)
-                search.shelf.put(f"rows-{region}-{shard.start}-{role}", part)
-                counts[region, role] = len(places)
+        at_home = region_of[:, 0] == region
+        for role, chosen in enumerate((at_home, visits[region] & ~at_home)):
+            counts[region, role] = len(places := np.flatnonzero(chosen))
+            if len(places) and role in roles:
+                part = {name: values[places] for name, values in routes.items()} | packed(rows[places])
+                inside = region_of[places] == region
+                part["counts"] = inside.sum(axis=1)
+                part["probes"] = part.pop("probed")[inside].astype(np.uint16)
+                search.rows_shelf(shard.start, role).put(f"rows-{region}-{shard.start}-{role}", part)
     return {"counts": counts}
 
 
@@ -96,7 +122,7 @@ def search_region(task: tuple[int, int, list[int], list[tuple[int, int]]], searc
         for start in starts:
             own = np.flatnonzero(items // search.shard_rows == start // search.shard_rows)
             found = {"items": items[own], "indices": indices[own], "distances": distances[own]}
-            search.shelf.put(f"found-{start}-{region}", found)
+            search.wave_shelf(start).put(f"found-{start}-{region}", found)
     return {}
 
 
@@ -105,7 +131,7 @@ def merge_shard(task: tuple[slice, list[int]], search: Search, queries: np.ndarr
     shard, regions = task
     indices, distances = empty_lists(shard.stop - shard.start, search.k)
     for region in regions:
-        part = required(search.shelf, f"found-{shard.start}-{region}")
+        part = required(search.wave_shelf(shard.start), f"found-{shard.start}-{region}")
         insert(
             part["items"] - shard.start, part["items"], part["indices"], part["distances"], indices, distances
         )
@@ -163,7 +189,7 @@ def _residents(search: Search, region: int, count: int, shards: list[int]) -> Ar
     crowd = max(CROWD, 2 * search.shortlist, 16 * search.space.items // len(seen) if len(seen) > 64 else 0)
     rows, filled = np.empty(0), 0
     for start in shards:
-        part = unpacked(required(search.shelf, f"rows-{region}-{start}-0"))
+        part = unpacked(required(search.shelf, f"rows-{region}-{start}-{RESIDENT}"))
         del part["probes"]
         home, sizes = part["home"], np.bincount(part["home"], minlength=len(seen))
         if (seen + sizes).max() > crowd:
@@ -187,7 +213,7 @@ def _batches(
     """Whole shards' visitors. Descent starts afresh for each batch, so its batches are larger."""
     starts, parts, size = list[int](), list[Arrays](), 0
     for at, (start, role) in enumerate(visiting):
-        part = required(search.shelf, f"rows-{region}-{start}-{role}")
+        part = required(search.rows_shelf(start, role), f"rows-{region}-{start}-{role}")
         size += sum(values.nbytes for values in part.values()) + 10 * len(part["probes"])
         size += 24 * search.shortlist * len(part["items"])
         starts.append(start)

@@ -1,3 +1,4 @@
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -162,7 +163,30 @@ def test_the_graph_is_the_same_for_any_cores_and_memory():
     assert one.recall.keys() == {15, 40}
 
 
-def test_an_interrupted_search_does_only_what_was_left(monkeypatch):
+def test_waves_give_the_same_graph_with_fewer_copies_on_the_shelves(monkeypatch):
+    rows, graphs, peaks = digits(np.random.default_rng(0)), [], []
+
+    class Weighed(MemoryShelf):
+        def put(self, key, arrays):
+            super().put(key, arrays)
+            parts = (part for shelf in shelves.values() for part in shelf._entries.values())
+            peaks[-1] = max(
+                peaks[-1], sum(len(part["rows"]) for part in parts if "home" in part and "rows" in part)
+            )
+
+    for size in (approximate.WAVE_BYTES, 1):
+        monkeypatch.setattr(approximate, "WAVE_BYTES", size)
+        shelves = defaultdict(Weighed)
+        peaks.append(0)
+        graphs.append(searched(rows, executor=Threads(1, shelves=shelves.__getitem__)))
+    np.testing.assert_array_equal(graphs[0].indices, graphs[1].indices)
+    np.testing.assert_array_equal(graphs[0].distances, graphs[1].distances)
+    assert 0 < peaks[1] - len(rows) < (peaks[0] - len(rows)) / 3
+
+
+@pytest.mark.parametrize("wave_bytes", [approximate.WAVE_BYTES, 1])
+def test_an_interrupted_search_does_only_what_was_left(wave_bytes, monkeypatch):
+    monkeypatch.setattr(approximate, "WAVE_BYTES", wave_bytes)
     rows, shelves, calls = digits(np.random.default_rng(0)), {}, []
     executor = Threads(1, shelves=lambda name: shelves.setdefault(name, MemoryShelf()))
     search_region = regions.search_region
