@@ -8,7 +8,7 @@ cores, which keeps a result the same on every machine.
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -78,6 +78,16 @@ class Executor(Protocol):
 def row_blocks(items: int, size: int) -> list[slice]:
     size = max(1, size)
     return [slice(at, min(at + size, items)) for at in range(0, items, size)]
+
+
+def gathered(parts: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    """`np.concatenate` of so many rows. Each part is copied as it comes, so they are never all held twice."""
+    whole, at = np.empty(0), 0
+    for part in parts:
+        whole = whole if at else np.empty((rows, *part.shape[1:]), part.dtype)
+        whole[at : at + len(part)] = part
+        at += len(part)
+    return whole
 
 
 def usable_cores() -> int:

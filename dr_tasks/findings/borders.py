@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial import KDTree
 
-from nearfar.dr_tasks.executor import Executor, Threads
+from nearfar.dr_tasks.executor import Executor, Threads, gathered
 from nearfar.dr_tasks.findings import groups
 from nearfar.dr_tasks.findings.gaps import REAL_FROM, Terrain, regions
 from nearfar.dr_tasks.findings.sample import Sample, affordable, draw
@@ -34,7 +34,7 @@ def find_borders(space: Space, maps: Sequence[np.ndarray], executor: Executor) -
         if len(items) < space.items:
             blocks = np.array_split(points, 1 + len(points) // 2**17)
             parts = executor.map(_nearest_group, blocks, points[items], arrays["group"])
-            arrays["group"] = np.concatenate(list(parts))
+            arrays["group"] = gathered(parts, len(points))
     return found
 
 

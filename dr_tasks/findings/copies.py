@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from nearfar.dr_tasks.executor import Executor, row_blocks
+from nearfar.dr_tasks.executor import Executor, gathered, row_blocks
 from nearfar.dr_tasks.findings.axes import Axes
 from nearfar.dr_tasks.findings.sample import K, Sample, lengths
 from nearfar.dr_tasks.findings.strangeness import Surroundings, typical
@@ -51,7 +51,8 @@ def find_copies(
     pairs, excess = map(np.concatenate, zip(*parts, strict=True))
     copies = excess <= 1
     # The closest pairs come first, and the search ends with a round whose farther half has next to no copies.
-    doubtful = np.argsort(excess, kind="stable")[copies.sum() :]
+    doubtful = np.argsort(excess, kind="stable")[copies.sum() :].astype(np.int32)
+    del excess
     for block in row_blocks(len(doubtful), max(ROUND, int(ROUND_SHARE * space.items))):
         these = pairs[doubtful[block]]
         found = _between_outlines(these, around, picture, executor) <= limits[these].min(axis=1)
@@ -65,13 +66,9 @@ def _between_outlines(
     pairs: np.ndarray, around: Surroundings, picture: Picture | None, executor: Executor
 ) -> np.ndarray:
     items, seats = np.unique(pairs, return_inverse=True)
-    blocks, outlines = row_blocks(len(items), 4096), np.empty(0)
-    parts = executor.map(
-        _outlines, [items[block] for block in blocks], around.landmarks, around.axes, around.unit, picture
-    )
-    for block, part in zip(blocks, parts, strict=True):  # copied as they come, so never held twice
-        outlines = outlines if block.start else np.empty((len(items), part.shape[1]), part.dtype)
-        outlines[block] = part
+    blocks = [items[block] for block in row_blocks(len(items), 4096)]
+    parts = executor.map(_outlines, blocks, around.landmarks, around.axes, around.unit, picture)
+    outlines = gathered(parts, len(items))
     found = np.empty(len(pairs))
     for block in row_blocks(len(pairs), 2**13):
         a, b = outlines[seats.reshape(pairs.shape)[block].T]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearfar.dr_tasks.executor import Executor, row_blocks
+from nearfar.dr_tasks.executor import Executor, gathered, row_blocks
 from nearfar.dr_tasks.findings.axes import Axes
 from nearfar.dr_tasks.findings.sample import K, Sample, affordable, draw, intrinsic_dimension, lengths
 from nearfar.dr_tasks.neighbours.graph import Graph
@@ -42,7 +42,7 @@ class Surroundings:
     @classmethod
     def of(cls, space: Space, graph: Graph, executor: Executor) -> "Surroundings":
         parts = executor.map(_radii, row_blocks(space.items, 2**15), graph, space.metric)
-        remoteness, inner, reach = np.concatenate(list(parts), axis=1)
+        remoteness, inner, reach = gathered(parts, space.items).T
         count = affordable(space, min(LANDMARKS, max(space.items // 4, FEWEST_LANDMARKS)))
         count = GRAPH_LANDMARKS if space.graph_only else count
         landmarks = Sample.of(space, draw(space.items, count), executor)
@@ -98,7 +98,7 @@ def _of_rows(block: slice, around: Surroundings, rows: Rows) -> np.ndarray:
 
 def _radii(block: slice, graph: Graph, metric: str) -> np.ndarray:
     near = lengths(graph.read(block)[1], metric).astype(np.float64)
-    return np.stack([near.mean(axis=1), near[:, near.shape[1] // 3], near[:, -1]])
+    return np.column_stack([near.mean(axis=1), near[:, near.shape[1] // 3], near[:, -1]])
 
 
 def _axes(used: np.ndarray, landmarks: Sample) -> tuple[np.ndarray, Axes, float]:
