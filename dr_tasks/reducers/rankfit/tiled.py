@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from nearfar.dr_tasks.executor import Threads, row_blocks
-from nearfar.dr_tasks.methods.fitting import embed_space
 from nearfar.dr_tasks.methods.method import Fit, Problem, Shape
 from nearfar.dr_tasks.neighbours.graph import Graph
 from nearfar.dr_tasks.numerics.optimiser import unit_start
@@ -32,7 +31,7 @@ from nearfar.dr_tasks.reducers.tiled.rounds import (
     numbered_locally,
     tiled_memory,
 )
-from nearfar.dr_tasks.reducers.tiled.start import SHARD_ITEMS, sample_size, spread_start
+from nearfar.dr_tasks.reducers.tiled.start import SHARD_ITEMS, SampleFit, sample_size, spread_start
 from nearfar.dr_tasks.spaces.space import Space
 
 STEPS_IN_ROUND = 15
@@ -84,14 +83,9 @@ def _start(problem: Problem) -> np.ndarray:
     if problem.params.polish is not None:
         start = unit_start(problem.start.coordinates, problem.seed)[0]
     else:
-        start = spread_start(
-            problem, partial(_map_sample, problem.params.iterations, problem.dims, problem.seed)
-        )
+        sample_fit = SampleFit.by_method(problem, "rankfit", iterations=problem.params.iterations)
+        start = spread_start(problem, sample_fit)
     return np.ascontiguousarray(bounded(start.T).T, f32)
-
-
-def _map_sample(iterations: int, dims: int, seed: int, sample: Space) -> np.ndarray:
-    return embed_space(sample, "rankfit", dims, seed, Threads(1), iterations=iterations).coordinates
 
 
 def _partners(

@@ -1,8 +1,8 @@
 """The rounds of a tiled fit, for any method that can move some items while the others stand still.
 
 A round cuts the map into tiles along a fresh direction, so that no border stays, and each tile's task
-takes some steps alone. Between rounds pass the coordinates, the optimiser's few numbers for each item,
-and what the method wants to know of the whole map. Each round is a checkpoint.
+takes some steps alone. Between rounds the driver passes on the coordinates, and what the method wants to
+know of the whole map. The optimiser's few numbers for each item wait on a shelf. Each round is a checkpoint.
 """
 
 from collections.abc import Callable
@@ -14,8 +14,8 @@ import numpy as np
 
 from nearfar.dr_tasks.executor import Executor, Shelf
 from nearfar.dr_tasks.methods.method import Fit, Problem, Shape
+from nearfar.dr_tasks.neighbours.shuffle import LostPart
 from nearfar.dr_tasks.numerics.locality import patches
-from nearfar.dr_tasks.numerics.vector_math import f32
 from nearfar.dr_tasks.reducers.tiled.edges import (
     SHUFFLED_EDGES,
     EdgeRule,
@@ -25,6 +25,7 @@ from nearfar.dr_tasks.reducers.tiled.edges import (
     shuffle_edges,
 )
 from nearfar.dr_tasks.reducers.tiled.start import SAMPLE_BYTES
+from nearfar.dr_tasks.reducers.tiled.states import States
 
 USUAL_TILES, LEAST_TILE, LARGEST_TILE = 16, 256, 2**17  # the latter two in items
 PATCHES_IN_TILE = 16
@@ -83,13 +84,20 @@ def tiled_memory(shape: Shape, edges: int) -> int:
 
 def fit_in_rounds(problem: Problem, tiling: TiledMethod) -> tuple[Fit, Any]:
     """The fit, and the field of its last map."""
-    executor, shelf = problem.executor, problem.executor.shelf("tiles")
-    layout = shelf.get("layout") or _lay_out(tiling, shelf, executor)
+    shelf = problem.executor.shelf("tiles")
+    try:
+        return _from_checkpoint(problem, tiling, shelf)
+    except LostPart:  # without the optimiser's state, the checkpoint is of no use
+        shelf.drop("checkpoint")
+        return _from_checkpoint(problem, tiling, shelf)
+
+
+def _from_checkpoint(problem: Problem, tiling: TiledMethod, shelf: Shelf) -> tuple[Fit, Any]:
+    executor, layout = problem.executor, shelf.get("layout") or _lay_out(tiling, shelf, problem.executor)
     order, bounds = layout["order"], layout["bounds"]
-    if (saved := shelf.get("round")) is None:
+    if (saved := shelf.get("checkpoint")) is None:
         shuffle_edges(tiling.edges, order, bounds, shelf, executor)
-        state = np.zeros((len(order), tiling.state_width), f32)
-        saved = {"y": layout["y"], "state": state, "history": np.empty(0)}
+        saved = {"y": layout["y"], "tile_of": np.zeros(len(bounds) - 1, int), "history": np.empty(0)}
     del layout
     firsts = range(0, tiling.steps, tiling.steps_in_round)
     # The last round takes no step: it measures the loss.
@@ -101,7 +109,7 @@ def fit_in_rounds(problem: Problem, tiling: TiledMethod) -> tuple[Fit, Any]:
             shuffle_edges(tiling.edges, order, bounds, shelf, executor)
             saved, field = _one_round(saved, steps, bounds, tiling, problem.seed, shelf, executor)
         if steps:
-            shelf.put("round", saved)
+            shelf.put("checkpoint", saved)
         executor.progress(len(saved["history"]), len(rounds))
     y = np.empty_like(saved["y"])
     y[order] = saved["y"]
@@ -133,17 +141,16 @@ def _one_round(
     shelf: Shelf,
     executor: Executor,
 ) -> tuple[dict[str, np.ndarray], Any]:
-    y, state, loss, field = saved["y"].copy(), saved["state"].copy(), 0.0, None
+    y, tile_of, loss, field = np.empty_like(saved["y"]), np.empty_like(saved["tile_of"]), 0.0, None
     if tiling.field:
-        (field,) = executor.map(_field, [steps], y, tiling.field)
-    tiles = _cut(y, bounds, np.random.default_rng([seed, steps.start]))
-    tasks = [(tile, state[_items_of(tile, bounds)]) for tile in tiles]
-    moves = executor.map(_move, tasks, Round(steps, saved["y"], field), tiling.move, bounds, seed, shelf)
-    for tile, moved in zip(tiles, moves, strict=True):
-        items = _items_of(tile, bounds)
-        y[items], state[items] = moved.y, moved.state
-        loss += moved.loss
-    return {"y": y, "state": state, "history": np.r_[saved["history"], loss]}, field
+        (field,) = executor.map(_field, [steps], saved["y"], tiling.field)
+    tiles = list(enumerate(_cut(saved["y"], bounds, np.random.default_rng([seed, steps.start]))))
+    states = States(shelf, len(saved["history"]), tiling.state_width, bounds, saved["tile_of"])
+    moves = executor.map(_move, tiles, Round(steps, saved["y"], field), tiling.move, seed, states)
+    for (number, tile), (places, share) in zip(tiles, moves, strict=True):
+        y[_items_of(tile, bounds)], tile_of[tile] = places, number
+        loss += share
+    return {"y": y, "tile_of": tile_of, "history": np.r_[saved["history"], loss]}, field
 
 
 def _field(steps: range, y: np.ndarray, field: Callable[[np.ndarray, range], Any]) -> Any:
@@ -165,16 +172,15 @@ def _items_of(tile: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 
 def _move(
-    task: tuple[np.ndarray, np.ndarray],
-    now: Round,
-    move: Callable[[Tile, Round], Moved],
-    bounds: np.ndarray,
-    seed: int,
-    shelf: Shelf,
-) -> Moved:
-    tile, state = task
-    rng = np.random.default_rng([seed, now.steps.start, tile[0]])
-    return move(Tile(_items_of(tile, bounds), read_edges(tile, shelf), state.copy(), rng), now)
+    task: tuple[int, np.ndarray], now: Round, move: Callable[[Tile, Round], Moved], seed: int, states: States
+) -> tuple[np.ndarray, float]:
+    """`task` is a tile's number and its patches. Gives its items' new places, and its share of the loss."""
+    number, tile = task
+    items, rng = _items_of(tile, states.bounds), np.random.default_rng([seed, now.steps.start, tile[0]])
+    moved = move(Tile(items, read_edges(tile, states.shelf), states.read(tile), rng), now)
+    if now.steps:
+        states.write(number, tile, moved.state)
+    return moved.y, moved.loss
 
 
 def numbered_locally(first: np.ndarray, others: np.ndarray, items: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,14 +1,21 @@
 """The start of a tiled fit: a sample is mapped whole, and the other items follow it through the graph."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from nearfar.dr_tasks.executor import row_blocks
+from nearfar.dr_tasks.executor import Executor, Threads, gathered, row_blocks
+from nearfar.dr_tasks.methods.fitting import fit_map, shape_of
 from nearfar.dr_tasks.methods.method import Problem
-from nearfar.dr_tasks.neighbours.graph import Graph
+from nearfar.dr_tasks.methods.recipe import Recipe, make_recipe
+from nearfar.dr_tasks.methods.registry import find_method
+from nearfar.dr_tasks.neighbours.graph import Graph, width_for
+from nearfar.dr_tasks.neighbours.search import neighbour_graph
+from nearfar.dr_tasks.neighbours.shuffle import stacked
 from nearfar.dr_tasks.numerics.vector_math import f32, kernel
 from nearfar.dr_tasks.spaces.given_graph import nearest_sampled
 from nearfar.dr_tasks.spaces.space import Space
@@ -22,6 +29,25 @@ MOST_PASSES = 12
 SCATTER = 0.5  # round the guide, in distances between neighbours of the sample
 
 
+@dataclass(frozen=True)
+class SampleFit:
+    """How the sample is mapped, as one task. Its rows and its graph come from all workers."""
+
+    neighbours: int  # 0 if it needs no graph
+    map_whole: Callable[[Space, Any], np.ndarray]  # from the sample and its graph
+
+    @classmethod
+    def by_method(cls, problem: Problem, method: str, **params: Any) -> "SampleFit":
+        shape = shape_of(problem.space, problem.dims)
+        shape = replace(shape, items=sample_size(shape.items, shape.features), graph_only=False)
+        recipe = make_recipe(find_method(method), params, shape, problem.seed)
+        return cls(recipe.neighbours, partial(_by_recipe, recipe))
+
+
+def _by_recipe(recipe: Recipe, sample: Space, graph: Graph | None) -> np.ndarray:
+    return fit_map(recipe, sample, Threads(1), graph).coordinates
+
+
 def sample_size(items: int, features: int | None) -> int:
     room = SAMPLE_BYTES // (8 * features) if features else int((SAMPLE_BYTES / 8) ** 0.5)
     return min(items, max(LEAST_SAMPLE, min(int(SAMPLE_SHARE * items), MOST_SAMPLE, room)))
@@ -32,11 +58,11 @@ def sample_of(space: Space, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).choice(space.items, size, replace=False))
 
 
-def spread_start(problem: Problem, map_whole: Callable[[Space], np.ndarray]) -> np.ndarray:
+def spread_start(problem: Problem, fit: SampleFit) -> np.ndarray:
     """float32 coordinates of all items, each near the item of the sample that it follows."""
     space, executor = problem.space, problem.executor
     sample = sample_of(space, problem.seed)
-    (places,) = executor.map(_map_sample, [sample], space, map_whole)
+    places = _places_of(_subset(space, sample, executor), fit, executor)
     guides = np.full(space.items, -1, np.int32)
     guides[sample] = np.arange(len(sample))
     shards = row_blocks(space.items, SHARD_ITEMS)
@@ -54,8 +80,8 @@ def spread_start(problem: Problem, map_whole: Callable[[Space], np.ndarray]) -> 
         guides[block] = part
     # An item's first guide came from the few neighbours that had a place then. Now all of them have one.
     for _ in range(REVISIONS):
-        guides = np.concatenate(
-            list(executor.map(_guides_in_graph, shards, problem.graph, guides, places, True))
+        guides = gathered(
+            executor.map(_guides_in_graph, shards, problem.graph, guides, places, True), len(guides)
         )
     gap = float(np.median(KDTree(places).query(places, 2)[0][:, 1])) or 1e-3
     start = np.random.default_rng(problem.seed).standard_normal((space.items, problem.dims), f32)
@@ -64,8 +90,28 @@ def spread_start(problem: Problem, map_whole: Callable[[Space], np.ndarray]) -> 
     return start
 
 
-def _map_sample(sample: np.ndarray, space: Space, map_whole: Callable[[Space], np.ndarray]) -> np.ndarray:
-    return np.ascontiguousarray(map_whole(space.subset(sample)), f32)
+def _subset(space: Space, sample: np.ndarray, executor: Executor) -> Space:
+    if not space.has_coordinates:
+        (part,) = executor.map(space.subset, [sample])
+        return part
+    # A sample of a large space touches every chunk, so the workers share the reading.
+    blocks = [sample[block] for block in row_blocks(len(sample), len(sample) * SHARD_ITEMS // space.items)]
+    return Space(stacked(list(executor.map(_rows, blocks, space))), space.metric)
+
+
+def _rows(items: np.ndarray, space: Space) -> Any:
+    return space.rows[items]
+
+
+def _places_of(sample: Space, fit: SampleFit, executor: Executor) -> np.ndarray:
+    k = min(fit.neighbours, sample.items - 1)
+    graph = neighbour_graph(sample, width_for(k, sample.items), executor) if k else None
+    (places,) = executor.map(_map_sample, [fit], sample, graph)
+    return places
+
+
+def _map_sample(fit: SampleFit, sample: Space, graph: Graph | None) -> np.ndarray:
+    return np.ascontiguousarray(fit.map_whole(sample, graph), f32)
 
 
 def _guides_in_graph(

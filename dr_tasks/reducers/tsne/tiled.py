@@ -19,7 +19,7 @@ from nearfar.dr_tasks.reducers.tiled.rounds import (
     fit_in_rounds,
     numbered_locally,
 )
-from nearfar.dr_tasks.reducers.tiled.start import sample_size, spread_start
+from nearfar.dr_tasks.reducers.tiled.start import SampleFit, sample_size, spread_start
 from nearfar.dr_tasks.reducers.tsne.attraction import Links, attract, conditional_affinities
 from nearfar.dr_tasks.reducers.tsne.descent import COARSE_SPACING, FINE_SPACING, Setting, advance
 from nearfar.dr_tasks.reducers.tsne.jumps import better_places
@@ -32,7 +32,6 @@ from nearfar.dr_tasks.reducers.tsne.repulsion import (
     potential_of,
     slopes_at,
 )
-from nearfar.dr_tasks.spaces.space import Space
 
 STEPS_IN_ROUND = 20
 SHARE_OF_STEPS = 0.6  # of `iterations`: the sample's fit has done the rest
@@ -46,13 +45,13 @@ MARGIN = 4.0  # round the window, in the map's units
 REACH = 10.0  # of an item in one round; farther away, what it knows of the others is out of date
 
 
-def fit_by_tiles(problem: Problem, map_whole: Callable[[Space], np.ndarray]) -> Fit:
+def fit_by_tiles(problem: Problem, sample_fit: SampleFit) -> Fit:
     params, graph = problem.params, problem.graph
     steps = _schedule(params.iterations)
     edges = EdgeRule(partial(_outgoing, graph, params.perplexity), graph.indices.shape[1], add)
     move, field = partial(_move, steps), partial(_field, steps)
     tiling = TiledMethod(
-        partial(_start, problem, map_whole),
+        partial(_start, problem, sample_fit),
         edges,
         move,
         len(steps),
@@ -64,9 +63,9 @@ def fit_by_tiles(problem: Problem, map_whole: Callable[[Space], np.ndarray]) -> 
     return replace(fit, model={"normaliser": np.array([last.normaliser])})
 
 
-def _start(problem: Problem, map_whole: Callable[[Space], np.ndarray]) -> np.ndarray:
+def _start(problem: Problem, sample_fit: SampleFit) -> np.ndarray:
     items = problem.space.items
-    return spread_start(problem, map_whole) * f32(
+    return spread_start(problem, sample_fit) * f32(
         (items / sample_size(items, problem.space.features)) ** GROWTH
     )
 

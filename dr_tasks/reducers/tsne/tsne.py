@@ -4,14 +4,12 @@ p is the data's affinities, symmetrised; q = w / Z, with w = 1 / (1 + d²) and Z
 Van der Maaten and Hinton (2008), "Visualizing data using t-SNE".
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from nearfar.dr_tasks.executor import Executor, Held, Threads
-from nearfar.dr_tasks.methods.fitting import embed_space
+from nearfar.dr_tasks.executor import Executor, Held
 from nearfar.dr_tasks.methods.method import Fit, Fitted, Form, Method, Params, Problem, Shape, at_most
 from nearfar.dr_tasks.numerics.optimiser import unit_start
 from nearfar.dr_tasks.numerics.vector_math import exp, f32, formula, kernel, log, named_kernel
@@ -35,6 +33,7 @@ from nearfar.dr_tasks.reducers.stress.pairs import (
     sum_pairs,
 )
 from nearfar.dr_tasks.reducers.tiled.rounds import tiled_memory
+from nearfar.dr_tasks.reducers.tiled.start import SampleFit
 from nearfar.dr_tasks.reducers.tsne.descent import RECORD_EVERY, Setting, advance, schedule
 from nearfar.dr_tasks.reducers.tsne.sparse import ALL_PAIRS_UP_TO, descend
 from nearfar.dr_tasks.reducers.tsne.tiled import fit_by_tiles
@@ -154,13 +153,9 @@ def fit_sparse(problem: Problem[TsneParams]) -> Fit:
 
 
 def fit_tiled(problem: Problem[TsneParams]) -> Fit:
-    return fit_by_tiles(problem, partial(_map_sample, problem.params, problem.dims, problem.seed))
-
-
-def _map_sample(params: TsneParams, dims: int, seed: int, sample: Space) -> np.ndarray:
-    """It gives the layout, so its perplexity is the usual one."""
-    given = params.model_dump(exclude={"perplexity", "neighbours"})
-    return embed_space(sample, "tsne", dims, seed, executor=Threads(1), **given).coordinates
+    """The sample gives the layout, so its perplexity is the usual one."""
+    given = problem.params.model_dump(exclude={"perplexity", "neighbours"})
+    return fit_by_tiles(problem, SampleFit.by_method(problem, "tsne", **given))
 
 
 def fit_exact(problem: Problem[TsneParams]) -> Fit:

@@ -14,13 +14,12 @@ from scipy import sparse
 from nearfar.dr_tasks.executor import Threads
 from nearfar.dr_tasks.methods.fitting import fit_map, shape_of, start_recipe
 from nearfar.dr_tasks.methods.method import Fit, Problem
-from nearfar.dr_tasks.neighbours.graph import Graph, width_for
-from nearfar.dr_tasks.neighbours.search import neighbour_graph
+from nearfar.dr_tasks.neighbours.graph import Graph
 from nearfar.dr_tasks.numerics.optimiser import unit_start
 from nearfar.dr_tasks.numerics.vector_math import exp, f32, kernel, log
 from nearfar.dr_tasks.reducers.tiled.edges import EdgeRule, TileEdges
 from nearfar.dr_tasks.reducers.tiled.rounds import Moved, Round, Tile, TiledMethod, fit_in_rounds
-from nearfar.dr_tasks.reducers.tiled.start import spread_start
+from nearfar.dr_tasks.reducers.tiled.start import SampleFit, spread_start
 from nearfar.dr_tasks.reducers.umap.memberships import curve, either, memberships
 from nearfar.dr_tasks.spaces.space import Space
 
@@ -42,7 +41,7 @@ class Descent(NamedTuple):
 def fit_by_tiles(problem: Problem) -> Fit:
     params, graph = problem.params, problem.graph
     descent = Descent(*curve(params.min_dist), params.epochs or EPOCHS, RATE)
-    whole = partial(_map_sample, descent, params.k, problem.dims, problem.seed)
+    whole = SampleFit(params.k, partial(_map_sample, descent, params.k, problem.dims, problem.seed))
     edges = EdgeRule(partial(_outgoing, graph), params.k, either)
     tiling = TiledMethod(
         partial(spread_start, problem, whole), edges, partial(_move, descent), descent.epochs, EPOCHS_IN_ROUND
@@ -54,11 +53,10 @@ def _outgoing(graph: Graph, rows: slice) -> tuple[np.ndarray, np.ndarray]:
     return graph.indices[rows], memberships(graph.distances[rows])
 
 
-def _map_sample(descent: Descent, k: int, dims: int, seed: int, sample: Space) -> np.ndarray:
+def _map_sample(descent: Descent, k: int, dims: int, seed: int, sample: Space, graph: Graph) -> np.ndarray:
     """As one tile, from the usual start."""
     items, k = sample.items, min(k, sample.items - 2)
-    graph = neighbour_graph(sample, width_for(k, items), Threads(1)).cut(k)
-    others, weights = _outgoing(graph, slice(0, items))
+    others, weights = _outgoing(graph.cut(k), slice(0, items))
     links = sparse.csr_array((weights.ravel(), others.ravel(), np.arange(items + 1) * k), (items, items))
     links = either(links, links.T.tocsr())
     edges = TileEdges(links.indptr.astype(np.int64), links.indices.astype(np.uint32), links.data)

@@ -14,7 +14,7 @@ from sklearn.datasets import load_digits
 from sklearn.neighbors import KNeighborsClassifier
 
 import nearfar
-from nearfar.dr_tasks.executor import Threads
+from nearfar.dr_tasks.executor import MemoryShelf, Threads
 from nearfar.dr_tasks.methods.fitting import fit_map, shape_of
 from nearfar.dr_tasks.methods.method import Shape
 from nearfar.dr_tasks.methods.recipe import make_recipe
@@ -41,11 +41,11 @@ class Shelves:
     checkpoints: int = 0
 
     def __call__(self, name):
-        return self
+        return MemoryShelf() if name.startswith("exact") else self  # a graph's blocks are kept apart
 
     def put(self, key, arrays):
         self.kept[key] = {name: np.array(values) for name, values in arrays.items()}
-        self.checkpoints += key in ("round", "checkpoint")
+        self.checkpoints += key == "checkpoint"
         if self.checkpoints == self.fatal > 0:
             self.fatal = 0
             raise KeyboardInterrupt
@@ -98,6 +98,16 @@ def test_an_interrupted_fit_goes_on_from_its_checkpoint_to_the_same_map(method, 
     np.testing.assert_array_equal(found.coordinates, expected.coordinates)
     np.testing.assert_array_equal(found.history, expected.history)
     assert shelves.checkpoints == checkpoints
+
+
+def test_a_fit_that_has_lost_its_optimiser_s_state_starts_again_to_the_same_map():
+    shelves = Shelves(fatal=2)
+    with pytest.raises(KeyboardInterrupt):
+        quick("tsne", Threads(1, shelves=shelves))
+    del shelves.kept["state-1-0"]
+    found = quick("tsne", Threads(1, shelves=shelves))
+    np.testing.assert_array_equal(found.coordinates, undisturbed("tsne")[0].coordinates)
+    assert sum(key.startswith("state-") for key in shelves.kept) == 2 * found.facts["tiles"]
 
 
 @each_method
