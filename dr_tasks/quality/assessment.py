@@ -1,6 +1,6 @@
 """Every score of several maps of one space, from one pass over its pairs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
@@ -88,6 +88,13 @@ def check_map(y: Any, items: int, name: str = "The map") -> np.ndarray:
 def assess_maps(
     space: Space, maps: Sequence[np.ndarray], executor: Executor, sampling: Sampling
 ) -> list[Assessment]:
+    return list(assess_in_turn(space, maps, executor, sampling))
+
+
+def assess_in_turn(
+    space: Space, maps: Sequence[np.ndarray], executor: Executor, sampling: Sampling
+) -> Iterator[Assessment]:
+    """A map's curves are as long as the space, so each is made only when the last has been taken."""
     items, rng = space.items, np.random.default_rng(sampling.seed)
     queries = (
         np.sort(rng.choice(items, sampling.queries, replace=False)) if sampling.queries else np.arange(items)
@@ -112,7 +119,6 @@ def assess_maps(
         score.key: resolve_name(score.function)(space, maps, executor) for score in SCORES if score.function
     }
 
-    found = []
     for m, y in enumerate(maps):
         if "counts" in total:
             curves = rank_curves(total["counts"][m], len(queries))
@@ -130,18 +136,16 @@ def assess_maps(
         for key, values in others.items():
             scores[key] = values[m].pop(key)
             facts |= values[m]
-        found.append(
-            Assessment(
-                scores={score.key: scores[score.key] for score in SCORES if score.key in scores},
-                intervals=intervals,
-                item_auc=total["sums"][:, m, tally.AREA].copy(),
-                queries=queries,
-                details=_details(total, m, y, space),
-                facts=facts,
-                **curves,
-            )
+        yield Assessment(
+            scores={score.key: scores[score.key] for score in SCORES if score.key in scores},
+            intervals=intervals,
+            item_auc=total["sums"][:, m, tally.AREA].copy(),
+            queries=queries,
+            details=_details(total, m, y, space),
+            facts=facts,
+            **curves,
         )
-    return found
+        del curves
 
 
 def _item_scores(

@@ -8,7 +8,6 @@ rank pN/n. Each query has its own samples, and they are the same in the data and
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numba
@@ -16,50 +15,51 @@ import numpy as np
 
 from nearfar.dr_tasks.numerics.ordering import MANTISSA_BITS, index_bits
 from nearfar.dr_tasks.quality.curves import rank_edges
+from nearfar.dr_tasks.quality.rungs import EMPTY, Askers, Run, Rungs, key_of, trim
 
 HEAD, THINNING = 512, 8  # a rung's length; the most by which a sample is smaller than the one before
 POINTS_IN_E = 32  # values of K beyond HEAD at which the curves are found, for each factor of e
-CHUNK = 64  # distances that are compared with the bound at once
-EMPTY = np.uint64(2**64 - 1)
 
 
 @dataclass(frozen=True)
 class Ladders:
-    """Of several queries. A key is a distance's leading bits, and then the item's index."""
+    """Finished ones, of several queries."""
 
     items: int
     queries: np.ndarray
-    keys: np.ndarray  # uint64, (queries, rungs, HEAD): max-heaps while they are filled, and then sorted
+    keys: np.ndarray  # uint64, (queries, rungs, HEAD), sorted
     sizes: np.ndarray  # (queries, rungs): the items that each rung's sample has
 
     @classmethod
-    def empty(cls, items: int, queries: np.ndarray) -> "Ladders":
-        shape = len(queries), len(_limits(items))
-        return cls(items, queries, np.full((*shape, HEAD), EMPTY), np.zeros(shape, np.int64))
-
-    @cached_property
-    def _offsets(self) -> np.ndarray:
-        return _hashed(self.queries, 2)
-
-    def samples(self, panel: slice) -> tuple[Any, ...]:
-        """What `add` has to know of a run of items. Runs must come in order."""
-        hashes = _hashed(np.arange(panel.start, panel.stop), 1)
-        order = np.argsort(hashes)
-        return panel.start, _bits(self.items), hashes[order], order, _limits(self.items)
-
-    def add(self, rows: slice, values: np.ndarray, samples: tuple[Any, ...]) -> None:
-        """The distances of the queries `rows` to a run of items, or their squares."""
-        _add(values, self.queries[rows], self._offsets[rows], self.keys[rows], self.sizes[rows], *samples)
-
-    def merge(self, keys: np.ndarray, sizes: np.ndarray) -> None:
-        """Take in another segment's ladders, of which `keys` lists the filled places."""
-        _merge(keys, sizes, self.keys)
-        self.sizes[:] += sizes
+    def of(cls, items: int, queries: np.ndarray, rungs: Rungs) -> "Ladders":
+        return cls(items, queries, np.sort(kept_keys(rungs)), rungs.sizes)
 
     def nearest(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Of sorted ladders: the nearest items, and their values to the digits that a key keeps."""
+        """The nearest items, and their values to the digits that a key keeps."""
         keys, bits = self.keys[:, 0, :count], np.uint64(_bits(self.items))
         return (keys - (keys >> bits << bits)).astype(np.int32), (keys >> bits << bits >> 1).view(np.float64)
+
+
+def empty_rungs(items: int, queries: int) -> Rungs:
+    shape = queries, len(_limits(items))
+    keys, bounds = np.empty((*shape, HEAD + HEAD // 2), np.uint64), np.full(shape, EMPTY)
+    return Rungs(HEAD, keys, np.zeros(shape, np.int64), bounds, np.zeros(shape, np.int64))
+
+
+def kept_keys(rungs: Rungs) -> np.ndarray:
+    """(queries, rungs, HEAD), in no order but that EMPTY comes last."""
+    trim(rungs)
+    return rungs.keys[:, :, : rungs.head]
+
+
+def askers_of(queries: np.ndarray) -> Askers:
+    return Askers(queries.astype(np.int64), _hashed(queries, 1), _hashed(queries, 2))
+
+
+def run_of(panel: slice, items: int) -> Run:
+    hashes = _hashed(np.arange(panel.start, panel.stop), 1)
+    order = np.argsort(hashes)
+    return Run(panel.start, panel.start + order, hashes[order], _limits(items), _bits(items))
 
 
 def _bits(items: int) -> int:
@@ -102,7 +102,7 @@ def grid(items: int) -> tuple[np.ndarray, np.ndarray]:
 def compare(
     data: Ladders, drawn: Ladders, y: np.ndarray, deltas: np.ndarray, sizes: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """The sorted ladders of the data and of the map `y`. `deltas` are the data's distances to the k nearest
+    """The ladders of the data and of the map `y`. `deltas` are the data's distances to the k nearest
     in the map. Gives each query's curves at the `sizes` of K and its two penalties, and the co-ranking.
     """
     count, edges = len(data.queries), rank_edges(data.items).astype(np.float64)
@@ -114,80 +114,6 @@ def compare(
         _compare(*ladders, y, query, bits, deltas[i].copy(), sizes, edges, curves[i], penalties[i], coranking)
     r_nx, b_nx, chance = curves.transpose(1, 0, 2)
     return {"r_nx": r_nx, "b_nx": b_nx, "chance": chance, "penalties": penalties, "coranking": coranking}
-
-
-@numba.njit(nogil=True, cache=True)
-def _key(value: float, item: Any, bits: int) -> Any:
-    """The value is rounded, so that noise in its last digits does not decide a rank."""
-    raw = (np.float64(value).view(np.uint64) << np.uint64(1)) + np.uint64(1 << (bits - 1))
-    return raw >> np.uint64(bits) << np.uint64(bits) | np.uint64(item)
-
-
-@numba.njit(nogil=True, cache=True)
-def _replace_largest(heaps: np.ndarray, query: int, rung: int, key: Any) -> None:
-    one, last = np.uint64(1), np.uint64(heaps.shape[2] - 1)
-    place, child = np.uint64(0), one
-    while child <= last:
-        right = min(child + one, last)
-        child = right if heaps[query, rung, right] > heaps[query, rung, child] else child
-        if heaps[query, rung, child] <= key:
-            break
-        heaps[query, rung, place] = heaps[query, rung, child]
-        place, child = child, child + child + one
-    heaps[query, rung, place] = key
-
-
-@numba.njit(nogil=True, cache=True)
-def _add(
-    values: np.ndarray,
-    queries: np.ndarray,
-    offsets: np.ndarray,
-    heaps: np.ndarray,
-    sizes: np.ndarray,
-    start: int,
-    bits: int,
-    hashes: np.ndarray,
-    order: np.ndarray,
-    limits: np.ndarray,
-) -> None:
-    """An item is in a rung's sample if its hash lies within the rung's limit beyond the query's offset."""
-    columns, raw = values.shape[1], values.view(np.int64)
-    for i in range(len(queries)):
-        own = queries[i] - start
-        sizes[i, 0] += columns - (0 <= own < columns)
-        for first in range(0, columns, CHUNK):
-            stop, passing = min(first + CHUNK, columns), 0
-            bound = np.int64((heaps[i, 0, 0] >> np.uint64(bits) << np.uint64(bits)) >> np.uint64(1))
-            for column in range(np.uint64(first), np.uint64(stop)):
-                passing += raw[i, column] < bound  # items come in order, so a later tie loses
-            for j in range(first, stop if passing else first):
-                if raw[i, j] < bound and j != own:
-                    key = _key(values[i, j], start + j, bits)
-                    if key < heaps[i, 0, 0]:
-                        _replace_largest(heaps, i, 0, key)
-        at = np.searchsorted(hashes, offsets[i])
-        for _ in range(columns if len(limits) > 1 else 0):
-            at = at if at < columns else 0
-            j, beyond = order[at], (hashes[at] - offsets[i]) & 0xFFFFFFFF
-            if beyond >= limits[1]:
-                break
-            at, rung, key = at + 1, 1, _key(values[i, j], start + j, bits)
-            while j != own and rung < len(limits) and beyond < limits[rung]:
-                sizes[i, rung] += 1
-                if key < heaps[i, rung, 0]:
-                    _replace_largest(heaps, i, rung, key)
-                rung += 1
-
-
-@numba.njit(nogil=True, cache=True)
-def _merge(keys: np.ndarray, sizes: np.ndarray, heaps: np.ndarray) -> None:
-    at = 0
-    for i in range(len(sizes)):
-        for rung in range(sizes.shape[1]):
-            for _ in range(min(sizes[i, rung], heaps.shape[2])):
-                if keys[at] < heaps[i, rung, 0]:
-                    _replace_largest(heaps, i, rung, keys[at])
-                at += 1
 
 
 @numba.njit(nogil=True, cache=True)
@@ -218,7 +144,7 @@ def _compare(
     """One query. `curves` takes R_NX, B_NX, and the R_NX of a map on one spot, which ranks by index."""
     mask, head, k, others = np.uint64((1 << bits) - 1), data.shape[1], len(deltas), sizes[0]
     for place in range(k):
-        key = _key(deltas[place], np.int64(drawn[0, place] & mask), bits)
+        key = key_of(deltas[place], np.int64(drawn[0, place] & mask), bits)
         penalties[0] += max(_rank(key, data, sizes) - k, 0)
     point, reached = 0, 0.0
     for rung in range(len(sizes)):
@@ -229,7 +155,7 @@ def _compare(
             item, square = np.int64(data[rung, place] & mask), 0.0
             for axis in range(y.shape[1]):
                 square += (y[item, axis] - y[query, axis]) ** 2
-            key, rho = _key(square, item, bits), place + 1
+            key, rho = key_of(square, item, bits), place + 1
             r = 1 + np.searchsorted(drawn[rung], key)
             counts[0, max(rho, r)] += 1
             counts[1, max(rho, r)] += (r < rho) - (r > rho)

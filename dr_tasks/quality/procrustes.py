@@ -25,17 +25,17 @@ def procrustes(space: Space, maps: Sequence[np.ndarray], executor: Executor) -> 
 
     Gives each map's M² as a share of |X|², and raw.
     """
-    means = np.concatenate([y.mean(axis=0) for y in maps])
+    means = [y.mean(axis=0) for y in maps]
     panel = 4096 if stays_sparse(space) else max(1, PANEL_VALUES // space.rows.shape[1])
     blocks = [(span, [y[span] for y in maps]) for span in row_blocks(space.items, panel * PANELS_IN_BLOCK)]
     products, squares = 0.0, 0.0
-    for product, square in executor.map(_moments, blocks, space, means, panel):
+    for product, square in executor.map(_moments, blocks, space, np.concatenate(means), panel):
         products, squares = products + product, squares + square
     total, *crosses = np.split(np.asarray(products), np.cumsum([1, *(y.shape[1] for y in maps[:-1])]), axis=1)
     squares -= float((total**2).sum()) / space.items
     explained = [
-        np.linalg.norm(cross / (np.linalg.norm(y - y.mean(axis=0)) or 1), "nuc") ** 2
-        for y, cross in zip(maps, crosses, strict=True)
+        np.linalg.norm(cross / (np.linalg.norm(y - mean) or 1), "nuc") ** 2
+        for y, mean, cross in zip(maps, means, crosses, strict=True)
     ]
     return [(max(1 - float(part) / squares, 0.0), max(squares - float(part), 0.0)) for part in explained]
 

@@ -14,8 +14,9 @@ import numpy as np
 
 from nearfar.dr_tasks.executor import Executor, Shelf, row_blocks
 from nearfar.dr_tasks.neighbours.shuffle import Arrays, packed, required, stacked, unpacked, within
-from nearfar.dr_tasks.quality import ladders, tally
-from nearfar.dr_tasks.quality.ladders import EMPTY, Ladders
+from nearfar.dr_tasks.quality import ladders, rungs, tally
+from nearfar.dr_tasks.quality.ladders import Ladders
+from nearfar.dr_tasks.quality.rungs import EMPTY, leading_squares
 from nearfar.dr_tasks.spaces.distances import distances
 from nearfar.dr_tasks.spaces.space import Space
 
@@ -41,7 +42,7 @@ def count_by_segments(
     blocks = [(block.start, queries[block]) for block in row_blocks(len(queries), QUERIES_IN_BLOCK)]
     segments = row_blocks(items, max(min(SEGMENT_ITEMS, -(-items // 4)), -(-items // MOST_SEGMENTS)))
     kept = min(tally.NEIGHBOURS, items - 1)
-    for m, y in enumerate(maps):  # as arguments of tasks, the driver would hold them all three times
+    for m, y in enumerate(maps):  # so that a worker holds one map at a time
         shelf.put(f"coordinates-{m}", {"y": y})
     listed = executor.map(_in_maps, blocks, len(maps), max(k, kept), shelf, resume="map ladders")
     near = np.concatenate([part["near"] for part in listed])  # (queries, maps, the nearest)
@@ -50,7 +51,7 @@ def count_by_segments(
 
     wanted = np.hstack([partners, near.reshape(len(queries), -1)])
     deltas, sums = np.empty(wanted.shape), np.zeros((len(queries), 1 + 2 * len(maps)))
-    counting = (space, [y[queries] for y in maps], segments, queries, wanted.astype(np.int32), shelf)
+    counting = (space, [_planar(y[queries]) for y in maps], segments, queries, wanted.astype(np.int32), shelf)
     stretches = [(segment, [y[segment] for y in maps]) for segment in segments]
     for part in executor.map(_in_segment, stretches, *counting, resume="segments"):
         deltas.flat[part["places"]] = part["deltas"]
@@ -89,17 +90,22 @@ def _shepard(
 
 def _in_maps(block: tuple[int, np.ndarray], maps: int, count: int, shelf: Shelf) -> Arrays:
     (first, queries), near = block, []
+    askers = ladders.askers_of(queries)
     for m in range(maps):
         y = required(shelf, f"coordinates-{m}")["y"]
-        found = Ladders.empty(len(y), queries)
-        for panel in row_blocks(len(y), 4 * PANEL_ITEMS):
-            axes, samples = np.ascontiguousarray(y[panel].T), found.samples(panel)
-            for rows in row_blocks(len(queries), 4):  # so few that their squares stay in the cache
-                found.add(rows, _squares(y[queries[rows]], axes), samples)
-        found.keys.sort()
+        filling, points = ladders.empty_rungs(len(y), len(queries)), _planar(y[queries])
+        for panel in row_blocks(len(y), 2 * PANEL_ITEMS):
+            run = ladders.run_of(panel, len(y))
+            rungs.add_places(points, _planar(y.take(run.items, axis=0)).T.copy(), askers, run, filling)
+        found = Ladders.of(len(y), queries, filling)
         shelf.put(f"map-{m}-{first}", {"keys": found.keys})
         near.append(found.nearest(count)[0])
     return {"near": np.stack(near, axis=1)}
+
+
+def _planar(y: np.ndarray) -> np.ndarray:
+    """With at least two axes, which the inner loops take together."""
+    return y if y.shape[1] > 1 else np.hstack([np.zeros_like(y), y])
 
 
 def _shelve_queries(block: tuple[int, np.ndarray], space: Space, shelf: Shelf) -> Arrays:
@@ -120,27 +126,28 @@ def _in_segment(
     """`stretch` is a segment, and its items' coordinates in each map."""
     segment, maps = stretch
     query_rows = stacked([unpacked(required(shelf, f"queries-{one.start}"))["rows"] for one in segments])
-    found, sums = Ladders.empty(space.items, queries), np.zeros((len(queries), 1 + 2 * len(maps)))
+    filling, askers = ladders.empty_rungs(space.items, len(queries)), ladders.askers_of(queries)
+    sums = np.zeros((len(queries), 1 + 2 * len(maps)))
     places = np.flatnonzero((wanted >= segment.start) & (wanted < segment.stop))
-    askers, others, deltas = places // wanted.shape[1], wanted.flat[places], np.empty(len(places))
+    asking, others, deltas = places // wanted.shape[1], wanted.flat[places], np.empty(len(places))
     size = PANEL_ITEMS if space.is_sparse else min(max(READ_VALUES // space.rows.shape[1], 256), PANEL_ITEMS)
     for start in range(segment.start, segment.stop, size):
         panel = slice(start, min(start + size, segment.stop))
-        rows, samples = space.rows[panel], found.samples(panel)
-        axes = [np.ascontiguousarray(y[start - segment.start :][:size].T) for y in maps]
+        run = ladders.run_of(panel, space.items)
+        rows, column_of = space.rows[panel][run.items - start], np.argsort(run.items)
+        axes = [_planar(y[run.items - segment.start]).T.copy() for y in maps]
         here = np.flatnonzero((others >= panel.start) & (others < panel.stop))
         for block in row_blocks(len(queries), QUERIES_IN_BLOCK):
             values = distances(query_rows[block], rows, space.metric)
-            found.add(block, values, samples)
-            picked = here[slice(*np.searchsorted(askers[here], [block.start, block.stop]))]
-            deltas[picked] = values[askers[picked] - block.start, others[picked] - start]
+            rungs.add_distances(values, block.start, askers, run, filling)
+            picked = here[slice(*np.searchsorted(asking[here], [block.start, block.stop]))]
+            deltas[picked] = values[asking[picked] - block.start, column_of[others[picked] - start]]
             for m, y in enumerate(query_places):
                 _add_sums(values, y[block], axes[m], sums[block], m)
+    keys = ladders.kept_keys(filling)
     for block in row_blocks(len(queries), QUERIES_IN_BLOCK):
-        keys = found.keys[block]
-        shelf.put(
-            f"data-{segment.start}-{block.start}", {"keys": keys[keys != EMPTY], "sizes": found.sizes[block]}
-        )
+        own = {"keys": keys[block][keys[block] != EMPTY], "sizes": filling.sizes[block]}
+        shelf.put(f"data-{segment.start}-{block.start}", own)
     return {"places": places, "deltas": deltas, "sums": sums}
 
 
@@ -154,10 +161,11 @@ def _compared(
     shelf: Shelf,
 ) -> Arrays:
     (first, queries), items, maps = block, segments[-1].stop, near_deltas.shape[1]
-    data = Ladders.empty(items, queries)
+    filling = ladders.empty_rungs(items, len(queries))
     for segment in segments:
-        data.merge(**required(shelf, f"data-{segment.start}-{first}"))
-    data.keys.sort()
+        part = required(shelf, f"data-{segment.start}-{first}")
+        rungs.merge(part["keys"], part["sizes"], filling)
+    data = Ladders.of(items, queries, filling)
     sums, curves, coranking = np.zeros((len(queries), maps, 5)), [], []
     for m in range(maps):
         y = required(shelf, f"coordinates-{m}")["y"]
@@ -178,29 +186,19 @@ def _compared(
     }
 
 
-@numba.njit(nogil=True, cache=True)
-def _squares(points: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """Squared distances from points, (queries, dims), to items, (dims, items)."""
-    out = np.zeros((len(points), axes.shape[1]))
-    for i in range(len(points)):
-        row = out[i]
-        for axis in range(len(axes)):
-            values, at = axes[axis], points[i, axis]
-            for j in range(len(row)):
-                row[j] += (values[j] - at) ** 2
-    return out
-
-
 @numba.njit(nogil=True, cache=True, fastmath={"reassoc"})
 def _add_sums(deltas: np.ndarray, points: np.ndarray, axes: np.ndarray, sums: np.ndarray, m: int) -> None:
     """A row of `sums` is the sum of delta², and then for each map those of delta d and of d²."""
+    leading, across, down = np.zeros(axes.shape[1]), axes[-2], axes[-1]
     for i in range(len(points)):
-        squares, delta = _squares(points[i : i + 1], axes)[0], deltas[i]
+        leading_squares(points[i], axes, leading)
+        delta, x, y = deltas[i], points[i, -2], points[i, -1]
         data = cross = own = 0.0
         for j in range(len(delta)):
+            square = leading[j] + (across[j] - x) ** 2 + (down[j] - y) ** 2
             data += delta[j] * delta[j]
-            cross += delta[j] * np.sqrt(squares[j])
-            own += squares[j]
+            cross += delta[j] * np.sqrt(square)
+            own += square
         sums[i, 0] += 0.0 if m else data
         sums[i, 1 + 2 * m] += cross
         sums[i, 2 + 2 * m] += own

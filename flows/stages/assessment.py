@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from nearfar.dr_tasks.neighbours.shuffle import LostPart
 from nearfar.dr_tasks.quality import assessment, segments
-from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
+from nearfar.dr_tasks.quality.assessment import Assessment, Sampling, assess_in_turn
 from nearfar.dr_tasks.quality.tally import NEIGHBOURS
 from nearfar.flows.planning.plan import Plan
 from nearfar.flows.runtime.dask_executor import DaskExecutor
@@ -28,20 +28,25 @@ def _steps(plan: Plan) -> list[Step]:
 
 
 def _build(drafts: list[Draft], inputs: list[Inputs], executor: DaskExecutor) -> list[dict]:
-    maps, attrs = [one["map"].read("coordinates") for one in inputs], []
+    space, sampling, maps = (
+        inputs[0].space,
+        inputs[0].options,
+        [one["map"].read("coordinates") for one in inputs],
+    )
     try:
-        found = assess_maps(inputs[0].space, maps, executor, inputs[0].options)
+        return list(map(_write, drafts, assess_in_turn(space, maps, executor, sampling)))
     except LostPart:  # as when work/ was emptied in part since an interruption
         if executor.parts:
             executor.parts.clear()
-        found = assess_maps(inputs[0].space, maps, executor, inputs[0].options)
-    for draft, one in zip(drafts, found, strict=True):
-        for name in ("q_nx", "r_nx", "b_nx", "item_auc", "queries"):
-            draft.write(name, getattr(one, name), ("k" if name.endswith("nx") else "query",))
-        for name, values in one.details.items():
-            draft.write(name, values)
-        attrs.append({"scores": one.scores, "intervals": one.intervals, **one.facts})
-    return attrs
+        return list(map(_write, drafts, assess_in_turn(space, maps, executor, sampling)))
+
+
+def _write(draft: Draft, found: Assessment) -> dict:
+    for name in ("q_nx", "r_nx", "b_nx", "item_auc", "queries"):
+        draft.write(name, getattr(found, name), ("k" if name.endswith("nx") else "query",))
+    for name, values in found.details.items():
+        draft.write(name, values)
+    return {"scores": found.scores, "intervals": found.intervals, **found.facts}
 
 
 def _cost(plan: Plan, step: Step) -> Cost:

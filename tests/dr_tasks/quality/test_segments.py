@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from nearfar.dr_tasks.executor import Threads
-from nearfar.dr_tasks.quality import ladders, segments
+from nearfar.dr_tasks.executor import Threads, row_blocks
+from nearfar.dr_tasks.quality import ladders, rungs, segments
 from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
 from nearfar.dr_tasks.spaces.space import Space
 
@@ -47,7 +47,7 @@ def textbook_of(x, y, queries, k):
 @given(items=st.integers(8, 90), levels=st.sampled_from([2, 3, 1000]), seed=st.integers(0, 99))
 def test_all_is_exact_while_the_first_rung_holds_every_item(items, levels, seed):
     rng = np.random.default_rng(seed)
-    x, y = (rng.integers(levels, size=(items, dims)).astype(float) for dims in (4, 2))
+    x, y = (rng.integers(levels, size=(items, dims)).astype(float) for dims in (4, 1 + seed % 4))
     x[0], y[0] = -1, -1
     found, one_spot = sampled(x, [y, 0 * y], items // 2)
     scores, curves, ranks, delta = textbook_of(x, y, found.queries, found.facts["k"])
@@ -78,6 +78,25 @@ def test_ranks_beyond_the_first_rung_are_estimated_closely(noise):
     assert found.item_auc.mean() == pytest.approx(found.scores["rnx_auc"])
     expected = np.histogram2d(*ranks, [found.details["coranking_edges"]] * 2)[0]
     np.testing.assert_allclose(found.details["coranking"].sum(axis=1), expected.sum(axis=1), rtol=0.1)
+
+
+@given(items=st.integers(20, 3000), levels=st.sampled_from([1, 3, 10**6]), seed=st.integers(0, 99))
+def test_each_rung_lists_the_nearest_of_its_sample_with_ties_by_index(items, levels, seed):
+    rng = np.random.default_rng(seed)
+    queries, values = np.sort(rng.choice(items, 3, replace=False)), rng.integers(levels, size=(3, items)) / 1
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ladders, "HEAD", 8)
+        filling, askers = ladders.empty_rungs(items, 3), ladders.askers_of(queries)
+        for run in (ladders.run_of(panel, items) for panel in row_blocks(items, 700)):
+            rungs.add_distances(values.take(run.items, axis=1), 0, askers, run, filling)
+        found, whole = ladders.Ladders.of(items, queries, filling), ladders.run_of(slice(0, items), items)
+    for i, rung in np.ndindex(found.sizes.shape):
+        inside = (whole.hashes - askers.offsets[i]) % 2**32 < whole.limits[rung]
+        sample = np.setdiff1d(whole.items[inside], queries[i])
+        expected = sample[np.argsort(values[i, sample], kind="stable")[:8]]
+        keys = found.keys[i, rung]
+        assert (keys[keys != rungs.EMPTY] % 2**whole.bits).tolist() == expected.tolist()
+        assert found.sizes[i, rung] == len(sample)
 
 
 class Counted:
