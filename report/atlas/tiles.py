@@ -15,12 +15,13 @@ from PIL import Image
 from nearfar.errors import StoreError
 from nearfar.report.atlas import pyramid
 from nearfar.report.atlas.catalogue import SHARD, STRETCH, scales_of
+from nearfar.report.atlas.nearest import map_search
 from nearfar.report.atlas.packs import Receipt, blocks, pieces, records, write_pack
 from nearfar.report.atlas.pyramid import EMPTY
 from nearfar.report.drawing.picture import normalised, picture, turn
 from nearfar.report.drawing.sprites import as_image, mosaic, thumbnails
 from nearfar.report.html.columns import Colouring, ItemTable, shaded
-from nearfar.report.html.neighbours import ROUNDING, map_search, neighbours_of
+from nearfar.report.html.neighbours import ROUNDING, neighbours_of
 from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.draft import Draft
 from nearfar.storage.core.records import Result, SourceRecord

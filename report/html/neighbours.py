@@ -1,6 +1,5 @@
 """An item's nearest neighbours in the data beside those in a map, with ties taken into account."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,22 +76,3 @@ def _compared(
         as_near, unsure = given_gaps[:, :k] <= last, np.zeros(len(rows), bool)
     tied = as_near & ~same[:, :, :k].any(axis=2)
     return Neighbours(np.where(reached, real[:, :k], rows[:, None]), given, tied, unsure)
-
-
-def map_search(coordinates: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from rows to their nearest others in the map."""
-    from scipy.spatial import KDTree
-
-    # A tree cannot split the items of one spot, as on a SOM's node, so it gets no more than can be listed.
-    order, listed = np.lexsort(coordinates.T), NEIGHBOURS + 1
-    ordered = coordinates[order]
-    held = np.r_[order[:listed], order[listed:][(ordered[listed:] != ordered[:-listed]).any(axis=1)]]
-    tree = KDTree(coordinates[held], balanced_tree=False)
-
-    def search(rows: np.ndarray) -> np.ndarray:
-        found = held[tree.query(coordinates[rows], listed)[1]]
-        # Among items on one spot, the item itself may come anywhere or not at all.
-        others = np.argsort(found == rows[:, None], axis=1, kind="stable")[:, :NEIGHBOURS]
-        return np.take_along_axis(found, others, axis=1)
-
-    return search

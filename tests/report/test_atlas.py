@@ -23,7 +23,7 @@ from seaweed import s3  # noqa: F401
 from nearfar.errors import BadInput
 from nearfar.flows.stages.tiles import chosen_maps
 from nearfar.report.atlas import pyramid, site
-from nearfar.report.html.neighbours import map_search
+from nearfar.report.atlas.nearest import map_search
 from nearfar.storage.core import upkeep
 from nearfar.storage.core.store import Store
 
