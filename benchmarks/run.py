@@ -23,6 +23,7 @@ SUITES = (
     "rankfit",
     "choosing",
     "tiled",
+    "tiled_million",
     "graphs",
     "graphs_million",
     "scores",

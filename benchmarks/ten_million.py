@@ -1,10 +1,11 @@
-"""Ten million images through one command, beside a million. It needs Linux, an hour and 80 GB of disk."""
+"""Ten million images through one command, beside a million. It needs Linux, an hour and 45 GB of disk."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from banks import workplace
 from measuring import Row, within
+from million import recall_row
 from watched import Watched
 
 MILLION = 1_000_000
@@ -17,15 +18,13 @@ def measure() -> Iterator[Row]:
         large.attempt()
         yield within("The whole command", "a million images", large.seconds, small.seconds, 13)
         driver, worker = (max(large.spent("peak", role)) / 1e9 for role in ("driver", "worker"))
-        yield Row(
-            "Peak memory", f"driver {driver:.2f} GB, a worker {worker:.2f} GB", "2 GB, 3 GB", driver < 2
-        )
+        text = f"driver {driver:.2f} GB, a worker {worker:.2f} GB"
+        yield Row("Peak memory", text, "2 GB, 3 GB", driver < 2 and worker < 3)
         run = large.run
         stages = [f"{one.stage} {one.seconds:.0f} s" for one in run.record.stages if one.seconds >= 30]
         stages += [f"`{one['name']}` {one['seconds']:.0f} s" for one in run.results]
         yield Row("Its longest stages", ", ".join(stages))
-        recall = run.store.get(run.record.sources[0].graph).attrs["recall_by_k"]["15"]
-        yield Row("Recall at k=15", f"{recall:.3f}", "0.95", recall >= 0.95)
+        yield recall_row(run)
         areas = (f"`{name}` {area:.3f}" for name, area in run.scores["rnx_auc"].items())
         yield Row("R_NX areas", ", ".join(areas))
         central, total = (sum(large.spent("core_seconds", *roles)) for roles in (("driver", "scheduler"), ()))
