@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -173,10 +174,10 @@ def _mismatch(url: str) -> BadInput:
 
 
 def digits() -> Items:
-    from sklearn.datasets import load_digits
-
-    bundled = load_digits()
-    return replace(array_items(bundled.images.astype(np.uint8), "digits"), labels=as_text(bundled.target))
+    """From scikit-learn's own file, since importing that package takes a second."""
+    path = distribution("scikit-learn").locate_file("sklearn/datasets/data/digits.csv.gz")
+    table = np.loadtxt(str(path), np.uint8, delimiter=",")
+    return replace(array_items(table[:, :-1].reshape(-1, 8, 8), "digits"), labels=as_text(table[:, -1]))
 
 
 def idx_set(files: list[File]) -> Items:

@@ -8,6 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits
 from sources import read
 
 from nearfar.storage.datasets.classic_tables import SPECIES
@@ -39,6 +40,12 @@ def test_a_table_holds_its_files_features_without_id_or_class(data, name, file, 
     items = read(name)
     np.testing.assert_allclose(items.rows, np.loadtxt(data / "tables" / file, delimiter=",")[:, features])
     assert len(set(items.labels)) == classes
+
+
+def test_the_digits_are_those_that_scikit_learn_loads():
+    items, expected = read("digits"), load_digits()
+    np.testing.assert_array_equal(np.reshape(items.rows, (-1, 8, 8)), expected.images)
+    assert items.labels.tolist() == [str(digit) for digit in expected.target]
 
 
 def test_glass_has_the_ids_of_its_file(data):
