@@ -17,6 +17,7 @@ from nearfar.dr_tasks.neighbours.graph import Graph, width_for
 from nearfar.dr_tasks.neighbours.search import neighbour_graph
 from nearfar.dr_tasks.neighbours.shuffle import stacked
 from nearfar.dr_tasks.numerics.vector_math import f32, kernel
+from nearfar.dr_tasks.reducers.tiled.support import CANDIDATES, by_support
 from nearfar.dr_tasks.spaces.given_graph import nearest_sampled
 from nearfar.dr_tasks.spaces.space import Space
 
@@ -35,6 +36,7 @@ class SampleFit:
 
     neighbours: int  # 0 if it needs no graph
     map_whole: Callable[[Space, Any], np.ndarray]  # from the sample and its graph
+    needs_true_ranks: bool = False  # so its lists are never put in another order
 
     @classmethod
     def by_method(cls, problem: Problem, method: str, **params: Any) -> "SampleFit":
@@ -58,26 +60,26 @@ def sample_of(space: Space, seed: int) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).choice(space.items, size, replace=False))
 
 
+def is_thin(space: Space) -> bool:
+    """Whether its sample has to be less than the usual share."""
+    return sample_size(space.items, space.features) < int(SAMPLE_SHARE * space.items)
+
+
 def spread_start(problem: Problem, fit: SampleFit) -> np.ndarray:
     """float32 coordinates of all items, each near the item of the sample that it follows."""
     space, executor = problem.space, problem.executor
-    sample = sample_of(space, problem.seed)
-    places = _places_of(_subset(space, sample, executor), fit, executor)
-    guides = np.full(space.items, -1, np.int32)
-    guides[sample] = np.arange(len(sample))
-    shards = row_blocks(space.items, SHARD_ITEMS)
-    for _ in range(MOST_PASSES):
-        if not (waiting := [rows for rows in shards if guides[rows].min() < 0]):
-            break
-        found = list(executor.map(_guides_in_graph, waiting, problem.graph, guides, places))
-        for rows, part in zip(waiting, found, strict=True):
-            guides[rows] = part
-    # A closed group, such as many copies of one item, may have no path to the sample.
-    cut_off = np.flatnonzero(guides < 0)
-    blocks = [cut_off[block] for block in row_blocks(len(cut_off), SHARD_ITEMS)]
-    found = list(executor.map(_guides_in_data, blocks, space, sample, executor.block_bytes))
-    for block, part in zip(blocks, found, strict=True):
-        guides[block] = part
+    sample, shards = sample_of(space, problem.seed), row_blocks(space.items, SHARD_ITEMS)
+    part = _subset(space, sample, executor)
+    if fit.neighbours and not fit.needs_true_ranks and is_thin(space):
+        # With all on one spot, an item follows its nearest neighbour that has a guide.
+        guides = _first_guides(problem, sample, np.zeros((len(sample), 1), f32))
+        lists = _lists(part, max(fit.neighbours, CANDIDATES), executor)
+        (places,) = executor.map(_map_sample, [fit], part, by_support(lists, problem.graph, guides, executor))
+    else:
+        graph = _lists(part, fit.neighbours, executor) if fit.neighbours else None
+        (places,) = executor.map(_map_sample, [fit], part, graph)
+        guides = _first_guides(problem, sample, places)
+    del part
     # An item's first guide came from the few neighbours that had a place then. Now all of them have one.
     for _ in range(REVISIONS):
         guides = gathered(
@@ -103,15 +105,30 @@ def _rows(items: np.ndarray, space: Space) -> Any:
     return space.rows[items]
 
 
-def _places_of(sample: Space, fit: SampleFit, executor: Executor) -> np.ndarray:
-    k = min(fit.neighbours, sample.items - 1)
-    graph = neighbour_graph(sample, width_for(k, sample.items), executor) if k else None
-    (places,) = executor.map(_map_sample, [fit], sample, graph)
-    return places
+def _lists(sample: Space, k: int, executor: Executor) -> Graph:
+    return neighbour_graph(sample, width_for(min(k, sample.items - 1), sample.items), executor)
 
 
 def _map_sample(fit: SampleFit, sample: Space, graph: Graph | None) -> np.ndarray:
     return np.ascontiguousarray(fit.map_whole(sample, graph), f32)
+
+
+def _first_guides(problem: Problem, sample: np.ndarray, places: np.ndarray) -> np.ndarray:
+    space, executor = problem.space, problem.executor
+    guides, shards = np.full(space.items, -1, np.int32), row_blocks(space.items, SHARD_ITEMS)
+    guides[sample] = np.arange(len(sample))
+    for _ in range(MOST_PASSES):
+        if not (waiting := [rows for rows in shards if guides[rows].min() < 0]):
+            break
+        found = list(executor.map(_guides_in_graph, waiting, problem.graph, guides, places))
+        for rows, part in zip(waiting, found, strict=True):
+            guides[rows] = part
+    # A closed group, such as many copies of one item, may have no path to the sample.
+    cut_off = np.flatnonzero(guides < 0)
+    blocks = [cut_off[block] for block in row_blocks(len(cut_off), SHARD_ITEMS)]
+    parts = executor.map(_guides_in_data, blocks, space, sample, executor.block_bytes)
+    guides[cut_off] = gathered(parts, len(cut_off))
+    return guides
 
 
 def _guides_in_graph(

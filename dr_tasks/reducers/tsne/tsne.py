@@ -238,5 +238,5 @@ TSNE = Method(
     TsneParams,
     (EXACT, SPARSE, TILED),
     resolve,
-    version=2,
+    version=3,
 )

@@ -19,11 +19,12 @@ from nearfar.dr_tasks.numerics.optimiser import unit_start
 from nearfar.dr_tasks.numerics.vector_math import exp, f32, kernel, log
 from nearfar.dr_tasks.reducers.tiled.edges import EdgeRule, TileEdges
 from nearfar.dr_tasks.reducers.tiled.rounds import Moved, Round, Tile, TiledMethod, fit_in_rounds
-from nearfar.dr_tasks.reducers.tiled.start import SampleFit, spread_start
+from nearfar.dr_tasks.reducers.tiled.start import SampleFit, is_thin, spread_start
 from nearfar.dr_tasks.reducers.umap.memberships import curve, either, memberships
 from nearfar.dr_tasks.spaces.space import Space
 
 EPOCHS, SAMPLE_EPOCHS, EPOCHS_IN_ROUND = 200, 500, 20
+THIN_SAMPLE_EPOCHS = 100  # more would drive its groups farther apart than a whole fit does
 NEGATIVES = 5  # for each sampled edge
 DRAWN = 32  # random items that stand for an item's negatives
 LARGEST_FORCE = 4.0  # of one pair, along an axis
@@ -41,7 +42,8 @@ class Descent(NamedTuple):
 def fit_by_tiles(problem: Problem) -> Fit:
     params, graph = problem.params, problem.graph
     descent = Descent(*curve(params.min_dist), params.epochs or EPOCHS, RATE)
-    whole = SampleFit(params.k, partial(_map_sample, descent, params.k, problem.dims, problem.seed))
+    first = descent._replace(epochs=THIN_SAMPLE_EPOCHS if is_thin(problem.space) else SAMPLE_EPOCHS)
+    whole = SampleFit(params.k, partial(_map_sample, first, params.k, problem.dims, problem.seed))
     edges = EdgeRule(partial(_outgoing, graph), params.k, either)
     tiling = TiledMethod(
         partial(spread_start, problem, whole), edges, partial(_move, descent), descent.epochs, EPOCHS_IN_ROUND
@@ -63,8 +65,7 @@ def _map_sample(descent: Descent, k: int, dims: int, seed: int, sample: Space, g
     start = fit_map(start_recipe(shape_of(sample, dims)), sample, Threads(1)).coordinates
     y = (START_RADIUS * unit_start(start, seed)[0]).astype(f32)
     tile = Tile(np.arange(items), edges, np.empty((items, 0), f32), np.random.default_rng(seed))
-    descent = descent._replace(epochs=SAMPLE_EPOCHS, rate=SAMPLE_RATE)
-    return _move(descent, tile, Round(range(SAMPLE_EPOCHS), y, None)).y
+    return _move(descent._replace(rate=SAMPLE_RATE), tile, Round(range(descent.epochs), y, None)).y
 
 
 def _move(descent: Descent, tile: Tile, now: Round) -> Moved:

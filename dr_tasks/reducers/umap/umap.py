@@ -114,5 +114,5 @@ UMAP = Method(
     ),
     resolve=lambda params, shape: at_most(params, "k", shape.items - 2, shape),
     max_dims=100,
-    version=2,
+    version=3,
 )

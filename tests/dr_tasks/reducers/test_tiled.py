@@ -1,5 +1,7 @@
 """Tiled fits against the whole ones, against umap-learn's parts, and through interruptions."""
 
+import gzip
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache
 from operator import add
@@ -20,7 +22,7 @@ from nearfar.dr_tasks.methods.method import Shape
 from nearfar.dr_tasks.methods.recipe import make_recipe
 from nearfar.dr_tasks.methods.registry import find_method
 from nearfar.dr_tasks.neighbours.graph import Graph, exact_graph
-from nearfar.dr_tasks.reducers.tiled import edges, rounds, start
+from nearfar.dr_tasks.reducers.tiled import edges, rounds, start, support
 from nearfar.dr_tasks.reducers.umap.memberships import curve, either, memberships
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import Refused
@@ -140,6 +142,29 @@ def test_shuffled_edges_are_those_of_the_symmetric_matrix(items, width, at_once)
     matrix = sparse.csr_array((found.weights, found.others.astype(int), found.starts), (items, items))
     np.testing.assert_allclose(matrix.toarray(), (expected + expected.T)[order][:, order], rtol=1e-6)
     assert len(shelves.kept) == 7
+
+
+@given(seed=st.integers(0, 99))
+def test_a_sample_s_lists_are_ordered_by_the_edges_between_followers(seed):
+    rng = np.random.default_rng(seed)
+    x, guides = rng.normal(size=(200, 3)), rng.integers(20, size=200)
+    graph, lists = exact_graph(Space(x), 4, Threads(1)), exact_graph(Space(x[:20]), 9, Threads(1))
+    pairs = Counter(frozenset(guides[[i, j]]) for i, row in enumerate(graph.indices) for j in row)
+    expected = [sorted(row, key=lambda j: -pairs[frozenset((i, j))]) for i, row in enumerate(lists.indices)]
+    assert support.by_support(lists, graph, guides, Threads(1)).indices.tolist() == expected
+
+
+def test_fours_and_nines_are_drawn_apart_though_a_thin_sample_mixes_them(data, monkeypatch):
+    images, labels = (
+        np.frombuffer(gzip.decompress((data / f"mnist/train-{name}-ubyte.gz").read_bytes()), np.uint8)
+        for name in ("images-idx3", "labels-idx1")
+    )
+    chosen = np.isin(labels[8:], [4, 9])
+    x, labels = images[16:].reshape(-1, 784)[chosen], labels[8:][chosen]
+    monkeypatch.setattr(start, "MOST_SAMPLE", 500)
+    for seed in range(3):
+        y = fitted(x, "umap", form="tiled", epochs=60, seed=seed)[0].coordinates
+        assert KNeighborsClassifier(100).fit(y, labels).score(y[::9], labels[::9]) > 0.95
 
 
 def test_a_group_that_the_sample_misses_starts_beside_its_nearest_items():
