@@ -109,7 +109,7 @@ def _scan(
                 for axis in range(len(shifted)):
                     shifted[axis] = queries[query, axis] - centres[cell, axis]
                 own[row], steps[row] = _rounded(shifted, block[row])
-            multiply(block, count, tiles[low:high], dots)
+            multiply(block, count, tiles[low:high], dots, None)
             for row in range(count):
                 query, step = asking[first + row], steps[row]
                 for tile in range(low, high):

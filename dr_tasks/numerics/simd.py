@@ -43,11 +43,13 @@ def _zeros(builder: Any) -> Any:
     return sums
 
 
-def _tile_products(_: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_at: Any, sizes: Any) -> Any:
+def _tile_products(
+    _: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_at: Any, sizes: Any, used: Any, used_at: Any
+) -> Any:
     """The int32 dot products of TILE_ROWS rows of int16 with a tile of LANES others.
 
     The tile is laid out as (pairs of columns, LANES, 2). `sizes` is the number of pairs, and the
-    lengths of a row of `a` and of `out`.
+    lengths of a row of `a` and of `out`. Unless `used` is None, it lists the pairs, from `used_at` on.
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -56,10 +58,14 @@ def _tile_products(_: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_a
         starts = [builder.gep(rows, [builder.mul(a_length, LONG(row))]) for row in range(TILE_ROWS)]
         sums = [[_zeros(builder), _zeros(builder)] for _ in starts]
         with cgutils.for_range(builder, pairs) as loop:
-            column = builder.gep(tile, [builder.mul(loop.index, LONG(2 * LANES))])
+            step = loop.index
+            if used != numba.none:
+                listed = _address(context, builder, signature, args, 7, 8)
+                step = builder.load(builder.gep(listed, [step]))
+            column = builder.gep(tile, [builder.mul(step, LONG(2 * LANES))])
             halves = [_load(builder, builder.gep(column, [LONG(at)]), SHORTS) for at in (0, 16)]
             for start, own in zip(starts, sums, strict=True):
-                pair = _load(builder, builder.gep(start, [builder.mul(loop.index, LONG(2))]), INT)
+                pair = _load(builder, builder.gep(start, [builder.mul(step, LONG(2))]), INT)
                 repeated = builder.bitcast(_splat(builder, pair, 8), SHORTS)
                 for half, total in zip(halves, own, strict=True):
                     builder.store(
@@ -72,7 +78,7 @@ def _tile_products(_: Any, a: Any, a_at: Any, b: Any, b_at: Any, out: Any, out_a
         return context.get_dummy_value()
 
     at = numba.int64
-    return numba.none(a, at, b, at, out, at, numba.types.UniTuple(at, 3)), generate
+    return numba.none(a, at, b, at, out, at, numba.types.UniTuple(at, 3), used, at), generate
 
 
 def _lanes_below(_: Any, terms: Any, at: Any, dots: Any, dots_at: Any, factor: Any, bound: Any) -> Any:

@@ -17,3 +17,13 @@ def test_distances_of_pixels_are_exact_by_integers_and_by_blas(integers, rows, i
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(integer_products, "FASTER_THAN_BLAS", integers)
         np.testing.assert_array_equal(distances(a, b, "euclidean"), np.sqrt(cdist(a, b, "sqeuclidean")))
+
+
+@given(lit=st.sampled_from([0, 0.01, 0.2]), width=st.sampled_from([1, 31, 1100]), seed=st.integers(0, 99))
+def test_skipping_black_pixels_changes_no_distance(lit, width, seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.integers(256, size=(2, 20, width), dtype=np.uint8)
+    a[rng.random(a.shape) >= lit] = 0
+    found = np.empty((20, 20))
+    integer_products.pixel_distances(a, b, found, 0)
+    np.testing.assert_array_equal(found, np.sqrt(cdist(a, b, "sqeuclidean")))
