@@ -31,6 +31,11 @@ class Capacity:
         """What is left for a task's own arrays."""
         return max(self._free - self.cache_bytes - self.cores * self.block_bytes, 0)
 
+    @property
+    def working_bytes(self) -> int:
+        """For a task's own arrays and all its blocks together."""
+        return self.task_bytes + self.cores * self.block_bytes
+
     def memory_for(self, task_bytes: int) -> int:
         """A worker's limit under which such a task fits."""
         memory = self.memory

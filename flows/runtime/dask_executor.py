@@ -31,11 +31,13 @@ class DaskExecutor:
     link: Link
     bar: Bar | None = None
     parts: Parts | None = None  # where shelves and finished blocks are kept
+    most_cores: int | None = None  # of each worker
 
     @property
     def capacity(self) -> Capacity:
         """As the cluster is now."""
-        return self.link.capacity()
+        capacity = self.link.capacity()
+        return replace(capacity, cores=min(capacity.cores, self.most_cores or capacity.cores))
 
     @property
     def cores(self) -> int:
@@ -48,6 +50,10 @@ class DaskExecutor:
 
     def keeping(self, parts: Parts) -> Self:
         return replace(self, parts=parts)
+
+    def for_blocks_of(self, size: int) -> Self:
+        """For blocks that need so many bytes: a worker runs only as many at once as it can hold."""
+        return replace(self, most_cores=max(self.capacity.working_bytes // max(size, 1), 1))
 
     def cancel(self) -> None:
         """End every wait of this executor and its copies. The cluster stays usable."""

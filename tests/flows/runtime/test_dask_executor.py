@@ -192,6 +192,12 @@ def test_a_local_cluster_is_planned_without_being_started(monkeypatch):
         assert workers.executor().capacity.memory == 4.5 * 2**30
 
 
+def test_a_small_worker_runs_large_blocks_one_at_a_time():
+    with Workers(workers=1, cores=2, memory="1GB") as workers:
+        executor = workers.executor()
+        assert [executor.for_blocks_of(size).cores for size in (0, 200 * 2**20, 420 * 2**20)] == [2, 2, 1]
+
+
 def test_held_blocks_and_the_capacity_follow_a_cluster_that_grows_and_shrinks(in_threads):
     with in_threads(1) as cluster, Workers(cluster) as workers:
         executor = workers.executor()
