@@ -29,6 +29,13 @@ def suits(space: Space, k: int) -> bool:
     return space.has_coordinates and space.weights is None and k <= ladders.HEAD
 
 
+def task_memory(space: Space, queries: int) -> int:
+    """Of a segment's task: its ladders, the queries' rows twice while they are joined, and a panel."""
+    rung_bytes = ladders.empty_rungs(space.items, 1).keys.nbytes
+    row_bytes = sum(part.nbytes for part in packed(space.rows[:1]).values())
+    return queries * (rung_bytes + 2 * row_bytes) + 16 * READ_VALUES
+
+
 def count_by_segments(
     space: Space,
     maps: Sequence[np.ndarray],

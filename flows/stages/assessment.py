@@ -33,6 +33,8 @@ def _build(drafts: list[Draft], inputs: list[Inputs], executor: DaskExecutor) ->
         inputs[0].options,
         [one["map"].read("coordinates") for one in inputs],
     )
+    if sampling.queries and segments.suits(space, sampling.k):
+        executor = executor.for_blocks_of(segments.task_memory(space, sampling.queries))
     try:
         return list(map(_write, drafts, assess_in_turn(space, maps, executor, sampling)))
     except LostPart:  # as when work/ was emptied in part since an interruption

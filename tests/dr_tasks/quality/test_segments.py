@@ -1,5 +1,7 @@
 """Sampled scores by segments, against the textbook's ranks of the same queries."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from nearfar.dr_tasks.executor import Threads, row_blocks
+from nearfar.dr_tasks.executor import MemoryShelf, Threads, row_blocks
 from nearfar.dr_tasks.quality import ladders, rungs, segments
 from nearfar.dr_tasks.quality.assessment import Sampling, assess_maps
 from nearfar.dr_tasks.spaces.space import Space
@@ -97,6 +99,22 @@ def test_each_rung_lists_the_nearest_of_its_sample_with_ties_by_index(items, lev
         keys = found.keys[i, rung]
         assert (keys[keys != rungs.EMPTY] % 2**whole.bits).tolist() == expected.tolist()
         assert found.sizes[i, rung] == len(sample)
+
+
+def test_a_segment_s_task_takes_about_the_memory_of_its_estimate(monkeypatch):
+    monkeypatch.setattr(segments, "READ_VALUES", 2**18)
+    monkeypatch.setattr(segments, "QUERIES_IN_BLOCK", 50)
+    space, shelf = Space(np.random.default_rng(0).normal(size=(5000, 300))), MemoryShelf()
+    queries, whole = np.arange(0, 5000, 10), slice(0, 5000)
+    segments._shelve_queries((0, queries), space, shelf)
+    shelf.put = lambda key, arrays: None
+    task = (whole, []), space, [], [whole], queries, queries[:, None], shelf
+    segments._in_segment(*task)  # compiles
+    tracemalloc.start()
+    segments._in_segment(*task)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0.5 < peak / segments.task_memory(space, len(queries)) < 1.5
 
 
 class Counted:
