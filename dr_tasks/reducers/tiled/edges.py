@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.dr_tasks.executor import Executor, Shelf, row_blocks
+from nearfar.dr_tasks.neighbours.shuffle import required
 from nearfar.dr_tasks.numerics.vector_math import f32
 
 SHUFFLED_EDGES = 2**22  # in one task
@@ -18,10 +19,6 @@ SHUFFLED_EDGES = 2**22  # in one task
 Outgoing = Callable[[slice], tuple[np.ndarray, np.ndarray]]
 # From the weights of the edges that leave some items, and of those that reach them, to symmetric ones.
 Join = Callable[[sparse.csr_array, sparse.csr_array], sparse.csr_array]
-
-
-class EdgesLost(OSError):
-    """Some of the shuffled edges are no longer on the shelf."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ def _collect(
     task: tuple[int, slice], shards: list[slice], join: Join | None, bounds: np.ndarray, shelf: Shelf
 ) -> None:
     bucket, patches = task
-    pieces = [_taken(shelf, f"sent-{bucket}-{rows.start}") for rows in shards]
+    pieces = [required(shelf, f"sent-{bucket}-{rows.start}") for rows in shards]
     sent = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}
     first, by_number = bounds[patches.start], np.argsort(sent["own"])
     (count, width), others = sent["others"].shape, sent["others"][by_number].ravel()
@@ -108,14 +105,8 @@ def _drop_sent(bucket: int, shards: list[slice], shelf: Shelf) -> None:
 
 
 def read_edges(patches: np.ndarray, shelf: Shelf) -> TileEdges:
-    found = [_taken(shelf, f"patch-{patch}") for patch in patches]
+    found = [required(shelf, f"patch-{patch}") for patch in patches]
     counts, others, weights = (
         np.concatenate([patch[name] for patch in found]) for name in ("counts", "others", "weights")
     )
     return TileEdges(np.r_[0, counts.cumsum()], others, weights)
-
-
-def _taken(shelf: Shelf, key: str) -> dict[str, np.ndarray]:
-    if (found := shelf.get(key)) is None:
-        raise EdgesLost("The working files of a tiled fit were removed while it ran. Run it again.")
-    return dict(found)

@@ -19,7 +19,6 @@ from nearfar.dr_tasks.numerics.locality import patches
 from nearfar.dr_tasks.reducers.tiled.edges import (
     SHUFFLED_EDGES,
     EdgeRule,
-    EdgesLost,
     TileEdges,
     read_edges,
     shuffle_edges,
@@ -87,7 +86,7 @@ def fit_in_rounds(problem: Problem, tiling: TiledMethod) -> tuple[Fit, Any]:
     shelf = problem.executor.shelf("tiles")
     try:
         return _from_checkpoint(problem, tiling, shelf)
-    except LostPart:  # without the optimiser's state, the checkpoint is of no use
+    except LostPart:  # without the edges or the optimiser's state, the checkpoint is of no use
         shelf.drop("checkpoint")
         return _from_checkpoint(problem, tiling, shelf)
 
@@ -103,11 +102,7 @@ def _from_checkpoint(problem: Problem, tiling: TiledMethod, shelf: Shelf) -> tup
     # The last round takes no step: it measures the loss.
     rounds = [range(at, min(at + tiling.steps_in_round, tiling.steps)) for at in (*firsts, tiling.steps)]
     for steps in rounds[len(saved["history"]) :]:
-        try:
-            saved, field = _one_round(saved, steps, bounds, tiling, problem.seed, shelf, executor)
-        except EdgesLost:
-            shuffle_edges(tiling.edges, order, bounds, shelf, executor)
-            saved, field = _one_round(saved, steps, bounds, tiling, problem.seed, shelf, executor)
+        saved, field = _one_round(saved, steps, bounds, tiling, problem.seed, shelf, executor)
         if steps:
             shelf.put("checkpoint", saved)
         executor.progress(len(saved["history"]), len(rounds))

@@ -95,18 +95,18 @@ def test_an_interrupted_fit_goes_on_from_its_checkpoint_to_the_same_map(method, 
     (expected, checkpoints), shelves = undisturbed(method, form), Shelves(fatal=2)
     with pytest.raises(KeyboardInterrupt):
         quick(method, Threads(1, shelves=shelves), form)
-    shelves.drop("patch-3")  # working files may be deleted at any time
     found = quick(method, Threads(1, shelves=shelves), form)
     np.testing.assert_array_equal(found.coordinates, expected.coordinates)
     np.testing.assert_array_equal(found.history, expected.history)
     assert shelves.checkpoints == checkpoints
 
 
-def test_a_fit_that_has_lost_its_optimiser_s_state_starts_again_to_the_same_map():
+@pytest.mark.parametrize("lost", ["state-1-0", "patch-3"])
+def test_a_fit_that_has_lost_a_working_file_starts_again_to_the_same_map(lost):
     shelves = Shelves(fatal=2)
     with pytest.raises(KeyboardInterrupt):
         quick("tsne", Threads(1, shelves=shelves))
-    del shelves.kept["state-1-0"]
+    del shelves.kept[lost]
     found = quick("tsne", Threads(1, shelves=shelves))
     np.testing.assert_array_equal(found.coordinates, undisturbed("tsne")[0].coordinates)
     assert sum(key.startswith("state-") for key in shelves.kept) == 2 * found.facts["tiles"]
