@@ -3,7 +3,8 @@ distributed:
   # Dask's watch over itself, which by default takes several percent of a core in every process.
   admin:
     tick:
-      interval: 500ms
+      interval: 2s
+      cycle: 10s
     system-monitor:
       interval: 5s
       gil:
@@ -12,6 +13,8 @@ distributed:
     # Else SLURM's job is cancelled if its worker is restarting 15 s after any of its deaths.
     lost-worker-timeout: 1000000000  # seconds
   scheduler:
+    active-memory-manager:
+      start: false  # a step frees its own arguments and results
     allowed-failures: 1  # after two deaths nearfar itself finds out which task is to blame
     worker-ttl: null  # a long fit may delay heartbeats
   worker:
@@ -24,6 +27,7 @@ distributed:
       target: false
       spill: false
       pause: false
+      monitor-interval: 500ms
   nanny:
     pre-spawn-environ:
       # Unset, so that both follow the worker's OMP_NUM_THREADS.
