@@ -52,7 +52,6 @@ class DaskExecutor:
         return replace(self, parts=parts)
 
     def for_blocks_of(self, size: int) -> Self:
-        """For blocks that need so many bytes: a worker runs only as many at once as it can hold."""
         return replace(self, most_cores=max(self.capacity.working_bytes // max(size, 1), 1))
 
     def cancel(self) -> None:
@@ -84,7 +83,8 @@ class DaskExecutor:
     def hold(self, function: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> Held:
         if self.bar:
             self.bar.start(None)
-        name, parcel = _group_name(function), Parcel.of(Call(function, shared, self.capacity), None)
+        # A lost value is computed again, so the parcel stays until the artifact is complete.
+        name, parcel = _group_name(function), Parcel.of(Call(function, shared, self.capacity), self.parts)
         return _OnWorkers(self, name, blocks, self._sent(name, parcel))
 
     def whole(self, function: Callable[..., R], *args: Any) -> R:
@@ -125,7 +125,7 @@ class DaskExecutor:
                     self.link.submit(name, tasks)
                     pending.extend(tasks)
                     tasks.clear()
-                ready, fitting = [pending.popleft()], pace.fitting(capacity, len(blocks))
+                ready, fitting = [pending.popleft()], pace.fitting(capacity, len(left))
                 while pending and len(ready) < fitting and pending[0].future.done():
                     ready.append(pending.popleft())
                 found = deque(self.link.gather(ready, pending))
