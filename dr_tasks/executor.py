@@ -68,6 +68,9 @@ class Executor(Protocol):
     def hold(self, function: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> Held:
         """Compute `function(block, *shared)` for every block, and leave each result where it is."""
 
+    def for_blocks_of(self, size: int) -> "Executor":
+        """For blocks that need so many bytes: a worker runs only as many at once as it can hold."""
+
     def shelf(self, name: str) -> Shelf:
         """With a store, it outlasts an interruption, until the artifact is complete. Else it is new."""
 
@@ -215,6 +218,10 @@ class Threads:
 
     def hold(self, function: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> Held:
         return _InMemory(self, list(self.map(function, blocks, *shared)))
+
+    def for_blocks_of(self, size: int) -> "Threads":
+        """One process has no limit of memory to keep."""
+        return self
 
     def shelf(self, name: str) -> Shelf:
         return self.shelves(name) if self.shelves else MemoryShelf()

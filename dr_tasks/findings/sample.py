@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.dr_tasks.executor import BLOCK_BYTES, Executor, row_blocks
+from nearfar.dr_tasks.neighbours.shuffle import rows_at
 from nearfar.dr_tasks.spaces.space import Space
 
 K = 15  # neighbours of an item
@@ -56,13 +57,7 @@ class Sample:
 
     @classmethod
     def of(cls, space: Space, items: np.ndarray, executor: Executor) -> "Sample":
-        if not space.has_coordinates:
-            return cls(space, items, None)
-        # A sample of a large space touches every chunk, so the workers share the reading.
-        size = -(-len(items) // (1 + space.items // 50_000))
-        parts = list(executor.map(_rows, [items[block] for block in row_blocks(len(items), size)], space))
-        rows = sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
-        return cls(space, items, rows)
+        return cls(space, items, rows_at(space, items, executor) if space.has_coordinates else None)
 
     def lengths_from(self, items: np.ndarray) -> np.ndarray:
         """(these items of the space, the sample)."""
@@ -92,10 +87,6 @@ class Sample:
             unit = unit or float(part.mean())
             found[block] = part / (unit or 1)
         return found
-
-
-def _rows(items: np.ndarray, space: Space) -> Any:
-    return space.rows[items]
 
 
 def _between(space: Space, these: np.ndarray, those: np.ndarray) -> np.ndarray:

@@ -19,7 +19,15 @@ from nearfar.dr_tasks.neighbours.graph import Keep, power_of_two
 from nearfar.dr_tasks.neighbours.kernels import empty_lists, insert
 from nearfar.dr_tasks.neighbours.recall import Truth
 from nearfar.dr_tasks.neighbours.regions import RESIDENT, Search
-from nearfar.dr_tasks.neighbours.shuffle import Arrays, packed, required, stacked, unpacked, within
+from nearfar.dr_tasks.neighbours.shuffle import (
+    Arrays,
+    bytes_in_row,
+    packed,
+    required,
+    stacked,
+    unpacked,
+    within,
+)
 from nearfar.dr_tasks.neighbours.sketch import Sketch
 from nearfar.dr_tasks.spaces.distances import dense
 from nearfar.dr_tasks.spaces.space import Space
@@ -43,8 +51,7 @@ class Layout:
     @classmethod
     def of(cls, space: Space, k: int, by_descent: bool) -> "Layout":
         first = space.rows[: 256 if by_descent and space.is_sparse else 1]
-        rows = regions.compared_rows(first, space.metric, by_descent)
-        row_bytes = 1 + sum(part.nbytes for part in packed(rows).values()) // rows.shape[0]
+        row_bytes = 1 + bytes_in_row(regions.compared_rows(first, space.metric, by_descent))
         most = min(SHARD_BYTES // row_bytes, 2**22 // k, 2**16, max(space.items // 4, 256))
         return cls(power_of_two(most), row_bytes)
 

@@ -48,6 +48,11 @@ class Graph:
     def shards(self) -> list[slice]:
         return row_blocks(self.items, power_of_two(SHARD_EDGES // self.k))
 
+    def runs(self, most: int) -> list[list[slice]]:
+        """The shards, in no more than so many runs."""
+        shards = self.shards()
+        return [shards[run] for run in row_blocks(len(shards), -(-len(shards) // most))]
+
     def read(self, items: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.indices[items], self.distances[items]
 

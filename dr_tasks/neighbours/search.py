@@ -101,6 +101,7 @@ class Sharded:
         """What `keep` gave for each shard, and the recall by width unless the search is exact."""
         space, k = self.space, self.k
         if self.search != "exact":
+            executor = executor.for_blocks_of(task_memory(space, k, self.search))
             return Approximation(space, k, self.search == "pynndescent", self.layout, executor).run(keep)
         shards = row_blocks(space.items, self.layout.shard_rows)
         shared = space, k, executor.block_bytes, keep

@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearfar.dr_tasks.executor import Shelf
+from nearfar.dr_tasks.executor import Executor, Shelf, row_blocks
+from nearfar.dr_tasks.spaces.space import Space
 
 Arrays = dict[str, Any]
+
+SWEPT_ITEMS = 2**16  # of a space, among which one task reads those of a sample
 
 
 class LostPart(RuntimeError):
@@ -25,11 +28,26 @@ def stacked(arrays: list[Any]) -> Any:
     return sparse.vstack(arrays, format="csr") if sparse.issparse(arrays[0]) else np.concatenate(arrays)
 
 
+def rows_at(space: Space, items: np.ndarray, executor: Executor) -> Any:
+    """In memory. A sample of a large space touches every chunk, so the workers share the reading."""
+    blocks = row_blocks(len(items), -(-len(items) // (1 + space.items // SWEPT_ITEMS)))
+    return stacked(list(executor.map(_rows, [items[block] for block in blocks], space)))
+
+
+def _rows(items: np.ndarray, space: Space) -> Any:
+    return space.rows[items]
+
+
 def packed(rows: Any) -> Arrays:
     """Dense or sparse rows, as plain arrays for a shelf."""
     if not sparse.issparse(rows):
         return {"rows": rows}
     return {name: np.asarray(getattr(rows, name)) for name in ("data", "indices", "indptr", "shape")}
+
+
+def bytes_in_row(rows: Any) -> int:
+    """Of these dense or sparse rows, on average."""
+    return sum(part.nbytes for part in packed(rows).values()) // rows.shape[0]
 
 
 def unpacked(part: Arrays) -> Arrays:

@@ -12,6 +12,7 @@ from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.quality import segments, spearman, tally
 from nearfar.dr_tasks.quality.curves import area, interpolated_curves, rank_curves, rank_edges, worst_penalty
 from nearfar.dr_tasks.quality.intervals import Interval, interval
+from nearfar.dr_tasks.quality.ladders import HEAD
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.errors import BadInput
 from nearfar.scores import SCORES
@@ -44,6 +45,10 @@ class Sampling:
             queries=None if exact else queries,
             exact_spearman=exact or items <= spearman.EXACT_UP_TO,
         )
+
+    def by_segments(self, space: Space) -> bool:
+        """Whether each segment of the bank meets all queries, and not each block of queries the bank."""
+        return bool(self.queries) and space.has_coordinates and space.weights is None and self.k <= HEAD
 
     def memory(self, items: int) -> int:
         """Of the largest task, beside its block."""
@@ -104,7 +109,7 @@ def assess_in_turn(
         if sampling.exact_spearman and not sampling.queries
         else spearman.draw_partners(queries, items, rng)
     )
-    if sampling.queries and segments.suits(space, sampling.k):
+    if sampling.by_segments(space):
         total = segments.count_by_segments(space, maps, queries, partners, sampling.k, executor)
     else:
         total = tally.rank_all_pairs(space, maps, queries, partners, sampling.k, executor)

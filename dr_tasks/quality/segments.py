@@ -13,7 +13,15 @@ import numba
 import numpy as np
 
 from nearfar.dr_tasks.executor import Executor, Shelf, row_blocks
-from nearfar.dr_tasks.neighbours.shuffle import Arrays, packed, required, stacked, unpacked, within
+from nearfar.dr_tasks.neighbours.shuffle import (
+    Arrays,
+    bytes_in_row,
+    packed,
+    required,
+    stacked,
+    unpacked,
+    within,
+)
 from nearfar.dr_tasks.quality import ladders, rungs, tally
 from nearfar.dr_tasks.quality.ladders import Ladders
 from nearfar.dr_tasks.quality.rungs import EMPTY, leading_squares
@@ -25,15 +33,10 @@ QUERIES_IN_BLOCK, PANEL_ITEMS = 500, 4096  # their distances are few enough for 
 READ_VALUES = 2**23  # of the bank, at a time
 
 
-def suits(space: Space, k: int) -> bool:
-    return space.has_coordinates and space.weights is None and k <= ladders.HEAD
-
-
 def task_memory(space: Space, queries: int) -> int:
     """Of a segment's task: its ladders, the queries' rows twice while they are joined, and a panel."""
     rung_bytes = ladders.empty_rungs(space.items, 1).keys.nbytes
-    row_bytes = sum(part.nbytes for part in packed(space.rows[:1]).values())
-    return queries * (rung_bytes + 2 * row_bytes) + 16 * READ_VALUES
+    return queries * (rung_bytes + 2 * bytes_in_row(space.rows[:16])) + 16 * READ_VALUES
 
 
 def count_by_segments(
@@ -45,6 +48,7 @@ def count_by_segments(
     executor: Executor,
 ) -> tally.Tally:
     """What `tally.rank_all_pairs` gives, with the curves in place of their counts."""
+    executor = executor.for_blocks_of(task_memory(space, len(queries)))
     items, shelf = space.items, executor.shelf("ladders")
     blocks = [(block.start, queries[block]) for block in row_blocks(len(queries), QUERIES_IN_BLOCK)]
     segments = row_blocks(items, max(min(SEGMENT_ITEMS, -(-items // 4)), -(-items // MOST_SEGMENTS)))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearfar.dr_tasks.executor import Executor, row_blocks
+from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.neighbours.graph import Graph
 from nearfar.dr_tasks.spaces.space import Space
 
@@ -19,11 +19,10 @@ def profile_space(
     space: Space, graph: Graph, executor: Executor
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """The arrays and the attributes of a profile."""
-    graph, items, shards = graph.cut(K), space.items, graph.cut(K).shards()
+    graph, items = graph.cut(K), space.items
     (deltas,) = executor.map(_sample_distances, [SAMPLE], space, executor.block_bytes)
     occurrences, parts = np.zeros(items, np.int64), []
-    runs = [shards[run] for run in row_blocks(len(shards), -(-len(shards) // MOST_TASKS))]
-    for counts, found in executor.map(_of_shards, runs, graph):
+    for counts, found in executor.map(_of_shards, graph.runs(MOST_TASKS), graph):
         occurrences += counts
         parts += found
     remoteness, duplicate_of, log_ratios = (np.concatenate(part) for part in zip(*parts, strict=True))

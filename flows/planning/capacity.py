@@ -36,6 +36,10 @@ class Capacity:
         """For a task's own arrays and all its blocks together."""
         return self.task_bytes + self.cores * self.block_bytes
 
+    def beyond_blocks(self, size: int) -> int:
+        """What one large block needs of `task_bytes`, when it runs in the place of all the others."""
+        return max(size - self.cores * self.block_bytes, 0)
+
     def memory_for(self, task_bytes: int) -> int:
         """A worker's limit under which such a task fits."""
         memory = self.memory

@@ -33,8 +33,6 @@ def _build(drafts: list[Draft], inputs: list[Inputs], executor: DaskExecutor) ->
         inputs[0].options,
         [one["map"].read("coordinates") for one in inputs],
     )
-    if sampling.queries and segments.suits(space, sampling.k):
-        executor = executor.for_blocks_of(segments.task_memory(space, sampling.queries))
     try:
         return list(map(_write, drafts, assess_in_turn(space, maps, executor, sampling)))
     except LostPart:  # as when work/ was emptied in part since an interruption
@@ -54,14 +52,15 @@ def _write(draft: Draft, found: Assessment) -> dict:
 def _cost(plan: Plan, step: Step) -> Cost:
     items, queries = plan.space.items, plan.sampling.queries or plan.space.items
     # The data's distances are computed once for all maps.
-    by_segments = plan.sampling.queries and segments.suits(plan.space, plan.sampling.k)
+    by_segments = plan.sampling.by_segments(plan.space)
     seconds = items * queries * ((3e-9 if by_segments else 2e-8) + plan.pair_seconds / len(plan.names))
     if plan.space.metric == "neighbours":
         seconds += 2e-6 * items * queries / len(plan.names)
     advice = ("leave out --exact",) if plan.exact else ()
-    return Cost(
-        "", plan.sampling.memory(items), 24 * items + (16 + 24 * NEIGHBOURS) * queries, seconds, advice
-    )
+    memory = plan.sampling.memory(items)
+    if by_segments:
+        memory = max(memory, plan.capacity.beyond_blocks(segments.task_memory(plan.space, queries)))
+    return Cost("", memory, 24 * items + (16 + 24 * NEIGHBOURS) * queries, seconds, advice)
 
 
 def _record(stored: Artifact, result: Result) -> None:

@@ -37,7 +37,6 @@ def build_graph(draft: Draft, space: Space, executor: DaskExecutor, k: int, sear
     chunk_rows = min(sharded.layout.shard_rows, power_of_two(chunks.CHUNK_BYTES // (8 * k)))
     to_indices, to_distances = (draft.declare(name, shape, kind, chunk_rows) for name, kind in ARRAYS.items())
     keep = partial(_write_shard, to_indices, to_distances)
-    executor = executor.for_blocks_of(task_memory(space, k, search))
     try:
         receipts, measured = sharded.run(executor, keep)
     except LostPart:  # as when work/ was emptied in part since an interruption
@@ -82,8 +81,7 @@ def _cost(plan: Plan, step: Step) -> Cost:
     else:
         seconds = (5e-5 + 5e-7 * k) * (1 if search == "cells" else 6)
     detail = "exact" if search == "exact" else "approximate"
-    # A worker must hold the search of one region, in the place of its blocks.
-    memory = max(task_memory(space, k, plan.search) - plan.capacity.cores * plan.capacity.block_bytes, 0)
+    memory = plan.capacity.beyond_blocks(task_memory(space, k, plan.search))
     return Cost(detail, memory, 12 * k * space.items, seconds * space.items)
 
 

@@ -53,9 +53,6 @@ class Inline(Threads):
     def keeping(self, parts: object) -> "Inline":
         return self
 
-    def for_blocks_of(self, size: int) -> "Inline":
-        return self
-
     def whole(self, function: Callable[..., R], *args: Any) -> R:
         return function(*args, self)
 

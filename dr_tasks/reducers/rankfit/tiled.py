@@ -31,7 +31,7 @@ from nearfar.dr_tasks.reducers.tiled.rounds import (
     numbered_locally,
     tiled_memory,
 )
-from nearfar.dr_tasks.reducers.tiled.start import SHARD_ITEMS, SampleFit, sample_size, spread_start
+from nearfar.dr_tasks.reducers.tiled.start import SHARD_ITEMS, SampleFit, sample_size, spread_start, subset_of
 from nearfar.dr_tasks.spaces.space import Space
 
 STEPS_IN_ROUND = 15
@@ -48,7 +48,7 @@ def fit_by_tiles(problem: Problem) -> Fit:
     group = np.sort(np.random.default_rng([problem.seed, 1]).choice(items, size, replace=False))
     places = far_places(items, items / size, near)
     columns = ranks_and_counts(near, items / size * (places + 1), items)
-    (part,) = executor.map(_rows_of, [group], space)
+    part = subset_of(space, group, executor) if space.has_coordinates else None
     outgoing = partial(_partners, graph, space, group, part, places, executor.block_bytes // 2)
     polishing, k_range = params.polish is not None, (params.k_min, params.k_max or items - 2)
     knots = schedule(items, polishing, items / sample_size(items, space.features))
@@ -69,10 +69,6 @@ def fit_by_tiles(problem: Problem) -> Fit:
 
 def memory_by_tiles(shape: Shape, _: Any) -> int:
     return tiled_memory(shape, NEIGHBOURS + len(far_places(shape.items, max(shape.items / GROUP, 1))))
-
-
-def _rows_of(group: np.ndarray, space: Space) -> Space | None:
-    return space.subset(group) if space.has_coordinates else None
 
 
 def _originals(rows: slice, graph: Graph) -> np.ndarray:

@@ -15,7 +15,7 @@ from nearfar.dr_tasks.methods.recipe import Recipe, make_recipe
 from nearfar.dr_tasks.methods.registry import find_method
 from nearfar.dr_tasks.neighbours.graph import Graph, width_for
 from nearfar.dr_tasks.neighbours.search import neighbour_graph
-from nearfar.dr_tasks.neighbours.shuffle import stacked
+from nearfar.dr_tasks.neighbours.shuffle import rows_at
 from nearfar.dr_tasks.numerics.vector_math import f32, kernel
 from nearfar.dr_tasks.reducers.tiled.support import CANDIDATES, by_support
 from nearfar.dr_tasks.spaces.given_graph import nearest_sampled
@@ -69,7 +69,7 @@ def spread_start(problem: Problem, fit: SampleFit) -> np.ndarray:
     """float32 coordinates of all items, each near the item of the sample that it follows."""
     space, executor = problem.space, problem.executor
     sample, shards = sample_of(space, problem.seed), row_blocks(space.items, SHARD_ITEMS)
-    part = _subset(space, sample, executor)
+    part = subset_of(space, sample, executor)
     if fit.neighbours and not fit.needs_true_ranks and is_thin(space):
         # With all on one spot, an item follows its nearest neighbour that has a guide.
         guides = _first_guides(problem, sample, np.zeros((len(sample), 1), f32))
@@ -92,17 +92,12 @@ def spread_start(problem: Problem, fit: SampleFit) -> np.ndarray:
     return start
 
 
-def _subset(space: Space, sample: np.ndarray, executor: Executor) -> Space:
-    if not space.has_coordinates:
-        (part,) = executor.map(space.subset, [sample])
-        return part
-    # A sample of a large space touches every chunk, so the workers share the reading.
-    blocks = [sample[block] for block in row_blocks(len(sample), len(sample) * SHARD_ITEMS // space.items)]
-    return Space(stacked(list(executor.map(_rows, blocks, space))), space.metric)
-
-
-def _rows(items: np.ndarray, space: Space) -> Any:
-    return space.rows[items]
+def subset_of(space: Space, items: np.ndarray, executor: Executor) -> Space:
+    """`space.subset(items)`, read by the workers."""
+    if space.has_coordinates:
+        return Space(rows_at(space, items, executor), space.metric)
+    (part,) = executor.map(space.subset, [items])
+    return part
 
 
 def _lists(sample: Space, k: int, executor: Executor) -> Graph:

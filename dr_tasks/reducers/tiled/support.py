@@ -8,7 +8,7 @@ of the other.
 import numpy as np
 from scipy import sparse
 
-from nearfar.dr_tasks.executor import Executor, row_blocks
+from nearfar.dr_tasks.executor import Executor
 from nearfar.dr_tasks.neighbours.graph import Graph
 
 CANDIDATES = 96  # of each sampled item, at least
@@ -19,8 +19,7 @@ MOST_TASKS = 16  # each gives a count for every place in the lists
 def by_support(lists: Graph, graph: Graph, guides: np.ndarray, executor: Executor) -> Graph:
     """`guides` has the sampled item that each item of `graph` follows. Each place in a list keeps its
     distance, and ties keep their order."""
-    shards, stride = graph.shards(), -(-graph.items // (COUNTED_FOLLOWERS * lists.items))
-    runs = [shards[run] for run in row_blocks(len(shards), -(-len(shards) // MOST_TASKS))]
+    runs, stride = graph.runs(MOST_TASKS), -(-graph.items // (COUNTED_FOLLOWERS * lists.items))
     support = np.asarray(sum(executor.map(_joining_edges, runs, stride, graph, guides, lists.indices)))
     order = np.argsort(-support, axis=1, kind="stable")
     return Graph(np.take_along_axis(lists.indices, order, axis=1), lists.distances)
