@@ -64,6 +64,9 @@ def _tile_products(
                 step = builder.load(builder.gep(listed, [step]))
             column = builder.gep(tile, [builder.mul(step, LONG(2 * LANES))])
             halves = [_load(builder, builder.gep(column, [LONG(at)]), SHORTS) for at in (0, 16)]
+            # This emits no instruction. It keeps the compiler from loading all the rows first, for which AVX2
+            # has too few registers: the loop would take half as long again.
+            builder.fence("acq_rel", "singlethread")
             for start, own in zip(starts, sums, strict=True):
                 pair = _load(builder, builder.gep(start, [builder.mul(step, LONG(2))]), INT)
                 repeated = builder.bitcast(_splat(builder, pair, 8), SHORTS)
