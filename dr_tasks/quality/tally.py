@@ -35,7 +35,7 @@ class Scoring:
 
 def map_reach(axes: np.ndarray) -> float:
     """No distance in the map reaches this."""
-    return 1.0001 * float(np.linalg.norm(np.ptp(axes, axis=1))) or 1.0
+    return 1.0001 * float(np.linalg.norm([np.ptp(axis) for axis in axes])) or 1.0
 
 
 def rank_all_pairs(

@@ -15,7 +15,7 @@ from nearfar.storage.core.artifact import checksum
 from nearfar.storage.core.draft import PARTS, Parts
 from nearfar.storage.core.files import Files
 
-STORED_FROM = 8 * 2**20  # bytes of one array
+STORED_FROM = 4 * 2**20  # bytes of one array
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 
 from nearfar.dr_tasks.executor import Executor, Shelf
 from nearfar.dr_tasks.methods.method import Fit, Problem, Shape
-from nearfar.dr_tasks.neighbours.shuffle import LostPart
+from nearfar.dr_tasks.neighbours.shuffle import LostPart, required
 from nearfar.dr_tasks.numerics.locality import patches
 from nearfar.dr_tasks.reducers.tiled.edges import (
     SHUFFLED_EDGES,
@@ -97,6 +97,7 @@ def _from_checkpoint(problem: Problem, tiling: TiledMethod, shelf: Shelf) -> tup
     if (saved := shelf.get("checkpoint")) is None:
         shuffle_edges(tiling.edges, order, bounds, shelf, executor)
         saved = {"y": layout["y"], "tile_of": np.zeros(len(bounds) - 1, int), "history": np.empty(0)}
+        shelf.put("checkpoint", saved)
     del layout
     firsts = range(0, tiling.steps, tiling.steps_in_round)
     # The last round takes no step: it measures the loss.
@@ -138,18 +139,19 @@ def _one_round(
 ) -> tuple[dict[str, np.ndarray], Any]:
     y, tile_of, loss, field = np.empty_like(saved["y"]), np.empty_like(saved["tile_of"]), 0.0, None
     if tiling.field:
-        (field,) = executor.map(_field, [steps], saved["y"], tiling.field)
+        (field,) = executor.map(_field, [steps], shelf, tiling.field)
     tiles = list(enumerate(_cut(saved["y"], bounds, np.random.default_rng([seed, steps.start]))))
     states = States(shelf, len(saved["history"]), tiling.state_width, bounds, saved["tile_of"])
     moves = executor.map(_move, tiles, Round(steps, saved["y"], field), tiling.move, seed, states)
     for (number, tile), (places, share) in zip(tiles, moves, strict=True):
-        y[_items_of(tile, bounds)], tile_of[tile] = places, number
-        loss += share
+        for patch, own in zip(tile, np.split(places, np.diff(bounds)[tile].cumsum()[:-1]), strict=True):
+            y[bounds[patch] : bounds[patch + 1]] = own
+        tile_of[tile], loss = number, loss + share
     return {"y": y, "tile_of": tile_of, "history": np.r_[saved["history"], loss]}, field
 
 
-def _field(steps: range, y: np.ndarray, field: Callable[[np.ndarray, range], Any]) -> Any:
-    return field(y, steps)
+def _field(steps: range, shelf: Shelf, field: Callable[[np.ndarray, range], Any]) -> Any:
+    return field(required(shelf, "checkpoint")["y"], steps)
 
 
 def _cut(y: np.ndarray, bounds: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:

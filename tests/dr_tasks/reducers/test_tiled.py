@@ -103,7 +103,7 @@ def test_an_interrupted_fit_goes_on_from_its_checkpoint_to_the_same_map(method, 
 
 @pytest.mark.parametrize("lost", ["state-1-0", "patch-3"])
 def test_a_fit_that_has_lost_a_working_file_starts_again_to_the_same_map(lost):
-    shelves = Shelves(fatal=2)
+    shelves = Shelves(fatal=3)
     with pytest.raises(KeyboardInterrupt):
         quick("tsne", Threads(1, shelves=shelves))
     del shelves.kept[lost]
