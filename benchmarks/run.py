@@ -35,6 +35,7 @@ SUITES = (
     "workers",
     "scaling",
     "store",
+    "listings",
     "million",
     "ten_million",
     "resuming",

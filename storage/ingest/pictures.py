@@ -101,7 +101,7 @@ class Gallery:
 
     def _surveyed(self, items: Items, faults: dict[str, str], strict: bool) -> tuple[Items, np.ndarray]:
         """Those whose headers can be read, and each one's place among the survey's pages."""
-        entries = self.entries.take(items.places)
+        entries = self.entries if items.taken is None else self.entries.take(items.taken)
         self._read(entries, items.ids, True)
         firsts, counts = self.survey.find(entries)
         places, broken = firsts + self.numbers[items.places], np.flatnonzero(counts == 0)

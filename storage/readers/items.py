@@ -122,6 +122,8 @@ def each(values: np.ndarray) -> Iterator[Any]:
 
 def joined(parts: list[np.ndarray]) -> np.ndarray:
     """`np.concatenate`, emptying the list as it goes, so that the values never exist twice."""
+    if len(parts) == 1:
+        return parts.pop()
     stop = sum(map(len, parts))
     whole = np.empty((stop, *parts[0].shape[1:]), parts[0].dtype)
     while parts:

@@ -3,20 +3,21 @@
 import glob
 import os
 import re
+import sqlite3
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 import xxhash
 from fsspec.utils import glob_translate
 
 from nearfar.storage.readers import remote
-from nearfar.storage.readers.items import BATCH, TEXT, batches, coded, each, joined
+from nearfar.storage.readers.items import BATCH, TEXT, coded, each, joined
 from nearfar.storage.readers.locations import (
     ABSENT,
     File,
@@ -105,19 +106,16 @@ def _whole_suffix(name: str) -> str:
 
 def natural_order(names: np.ndarray) -> np.ndarray:
     """The places of the names in order: img2 before img10, folder by folder, in any letter case."""
-    import pyarrow.compute
-
-    pool, binary = pyarrow.system_memory_pool(), pyarrow.binary()  # Arrow's own pool would keep the memory
-    keys = [pyarrow.array(map(_natural_key, batch), binary, memory_pool=pool) for batch in batches(names)]
-    return (
-        pyarrow.compute.sort_indices(pyarrow.chunked_array(keys, binary), memory_pool=pool)
-        .to_numpy()
-        .view(int)
-    )
+    # A database without a name sorts in a few megabytes, and keeps the rest in temporary files.
+    with closing(sqlite3.connect("")) as keys:
+        keys.execute("CREATE TABLE names (key BLOB)")
+        keys.executemany("INSERT INTO names VALUES (?)", zip(map(_natural_key, each(names))))
+        places = keys.execute("SELECT rowid - 1 FROM names ORDER BY key, rowid")
+        return np.fromiter(chain.from_iterable(places), np.int32, len(names))
 
 
 def _natural_key(name: str) -> bytes:
-    """Bytes sort in a tenth of the memory of natsort's tuples. A number is its length, then its digits."""
+    """A number is its length, then its digits."""
 
     def number(match: re.Match[str]) -> str:
         digits = str(int(match[0]))

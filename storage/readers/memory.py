@@ -3,11 +3,12 @@
 import io
 import json
 import zipfile
+import zlib
 from typing import Any, Protocol
 
 import numpy as np
 
-from nearfar.storage.readers.items import TEXT, batches
+from nearfar.storage.readers.items import TEXT, batches, joined
 
 AS_TEXT = ".text"
 
@@ -25,7 +26,7 @@ def remember(memory: Memory, topic: str, about: Any, **arrays: np.ndarray) -> No
     for name in arrays.keys() - plain.keys():  # NumPy would pickle text
         lines = b"\n".join(json.dumps(batch).encode() for batch in batches(arrays[name]))
         plain[name + AS_TEXT] = np.frombuffer(lines, np.uint8)
-    np.savez(data := io.BytesIO(), allow_pickle=False, **plain)
+    np.savez_compressed(data := io.BytesIO(), allow_pickle=False, **plain)
     memory.remember(topic, about, data.getvalue())
 
 
@@ -37,10 +38,10 @@ def recall(memory: Memory, topic: str, about: Any) -> dict[str, np.ndarray]:
                 name.removesuffix(AS_TEXT): _text(values) if name.endswith(AS_TEXT) else values
                 for name, values in found.items()
             }
-    except (ValueError, EOFError, zipfile.BadZipFile):
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
         return {}
 
 
 def _text(data: np.ndarray) -> np.ndarray:
-    parts = [np.array(json.loads(line), TEXT) for line in io.BytesIO(data.tobytes())]
-    return np.concatenate([np.empty(0, TEXT), *parts])
+    lines = io.BytesIO(data.tobytes())
+    return joined([np.empty(0, TEXT), *(np.array(json.loads(line), TEXT) for line in lines)])

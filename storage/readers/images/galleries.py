@@ -46,7 +46,7 @@ def picture_items(files: Listing, reading: Reading, memory: Memory | None) -> It
 def _loose(files: Listing, pictures: np.ndarray, reading: Reading) -> tuple[Items, Counter[str]]:
     """The items, and the suffixes of the other files."""
     order = natural_order(files.names)
-    chosen = order[pictures[order]].astype(np.int32)
+    chosen = order[pictures[order]]
     entries = Entries(files, chosen, np.empty((len(chosen), 0), np.int64))
     items = with_folders(Items("images", entries, distinct(files.names[chosen])))
     rest = files.take(order[~pictures[order]])
