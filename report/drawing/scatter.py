@@ -100,6 +100,7 @@ def _size(ax: Axes) -> np.ndarray:
 
 def draw_dots(ax: Axes, placed: DrawnMap, legend: bool) -> Axes:
     points, scale, order = placed.points, placed.scale, _shuffled(len(placed.points))
+    order = order[np.argsort(placed.shades[order] != columns.NO_VALUE, kind="stable")]  # grey lies below
     levels = scale.levels or []
     marks = np.array([palette.SHAPES[palette.style(shade)[1]] for shade in range(columns.NO_VALUE)] + ["o"])
     markers = np.full(len(points), "o") if scale.levels is None else marks[placed.shades]

@@ -31,9 +31,11 @@ export const stylesOf = (column) => (column.levels ? CLASSES : RAMP);
 const choices = ({ columns, labelled, maps }, { map }) =>
   columns.toSpliced(labelled ? 1 : 0, 0, ...maps[map].columns);
 
+/** Until one is chosen: the labels, or else the first in which every item has a value. */
 export function chosenColumn(feed, look) {
   const offered = choices(feed, look);
-  return offered.find(({ name }) => name === look.colour) ?? offered[0];
+  const whole = feed.labelled ? null : offered.find(({ gaps }) => !gaps);
+  return offered.find(({ name }) => name === look.colour) ?? whole ?? offered[0];
 }
 
 /** `choose(find, adding)` selects the items that `find(progress)` gives. */

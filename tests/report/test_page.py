@@ -4,8 +4,12 @@ import numpy as np
 from browsing import atlas, calm, cards, choose, dots, downloaded, drag, find, part
 from playwright.sync_api import expect
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_digits
 
+import nearfar
+from nearfar.dr_tasks.quality import assessment
 from nearfar.report.html import room
+from nearfar.report.html.extras import QUALITY
 from nearfar.report.html.pages import save_page
 from nearfar.storage.core.bank import Bank
 
@@ -95,6 +99,20 @@ def test_a_page_with_a_sample_holds_the_true_neighbours_of_some(visit, pictured,
         assert cards(page, "falseStrip") == [other for other in given if other not in true]
         hub = pictured.store.get(pictured.record.sources[0].profile).read("hubs")[0]
         assert cards(page, "hubs")[0] == bank.ids[hub]
+
+
+def test_an_unlabelled_map_with_sampled_scores_starts_in_a_colour_that_all_items_have(
+    visit, cluster, store, monkeypatch
+):
+    monkeypatch.setattr(assessment, "EXACT_UP_TO", 100)
+    monkeypatch.setattr(assessment, "QUERIES", 100)
+    run = nearfar.compare(load_digits().data[:300], ["pca"], store=store, scheduler=cluster)
+    with visit(run.report) as page:
+        atlas(page)
+        grey = page.locator("[data-part=atlas] .legend .gaps")
+        expect(grey).to_have_count(0)
+        choose(page, "colour", QUALITY)
+        expect(grey).to_have_count(1)
 
 
 def test_markup_and_formulas_show_as_typed(visit, tabled):
