@@ -9,6 +9,7 @@ from nearfar.dr_tasks.reducers.packaged import phate
 from nearfar.dr_tasks.spaces.space import Space
 from nearfar.flows.planning.capacity import Capacity
 from nearfar.flows.planning.plan import plan_maps
+from nearfar.flows.stages import assessment
 from nearfar.flows.study.choices import wanted_maps
 from nearfar.flows.study.model import Study
 
@@ -27,6 +28,23 @@ def test_what_cannot_fit_is_refused_with_advice_that_works():
     assert (refused.status, "needs about" in refused.reason) == ("refused", True)
     advice = refused.reason.partition("-m ")[2].partition(",")[0]
     assert plan(70_000, [advice]).maps[0].fitting.recipe.form_name == "landmarks"
+
+
+def test_sampled_scores_count_the_rows_of_their_queries_against_a_worker():
+    def fits(features, memory):
+        space, capacity = Space(np.broadcast_to(0.0, (200_000, features))), Capacity(2, 1, memory)
+        asked = SimpleNamespace(
+            space=space,
+            capacity=capacity,
+            sampling=Sampling.of(200_000),
+            pair_seconds=0,
+            names="a",
+            exact=False,
+        )
+        return assessment.STAGE.cost(asked, None).memory <= capacity.task_bytes
+
+    # 5000 rows of 20,000 float64 are 0.8 GB.
+    assert [fits(784, GB), fits(20_000, GB), fits(20_000, 4 * GB)] == [True, False, True]
 
 
 def test_every_method_has_a_form_for_70000_items():
