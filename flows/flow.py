@@ -77,9 +77,10 @@ def run_study(study: Study, stage: str = "compare", k: int = 15) -> str:
         work = compare_source if stage == "compare" else partial(one_stage, stage, k)
         for made in each_source(context, asked, work):
             found += made
-        record = (
-            tasks.report(as_is(found)).record if stage == "compare" else finish(context.store, run, found)
-        )
+        if stage == "compare":
+            record = tasks.report(as_is(found)).record
+        else:
+            record = finish(context.store, run, found, context.executor.map)
     if retention := study.retention:
         age = parse_age(retention.older_than) if retention.older_than else None
         upkeep.collect(

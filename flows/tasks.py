@@ -266,14 +266,14 @@ def report(assessments: Sequence[Any], name: str | None = None) -> "Run":
     maps = [one for own in assessments for one in (own if isinstance(own, list | tuple) else [own])]
     if not maps or not all(isinstance(one, MapReference) and one.is_assessed for one in maps):
         raise BadInput("`report` takes what `assess` gives, and at least one map.")
-    with working() as context, context.bar("report"):
+    with working() as context, context.bar("report") as executor:
         if context.run:
-            record = finish(context.store, context.run, maps)
+            record = finish(context.store, context.run, maps, executor.map)
         else:
             for one in maps:
                 pipeline.pinned(context, one, one.key)
             run = new_record(study_of(maps, name))
             with running(context.store, run) as store:
-                record = finish(store, run, maps)
+                record = finish(store, run, maps, executor.map)
     get_run_logger().info(f"Run {record.run}: {record.status}. {record.reason or ''}")
     return Run(replace(context.store, run=None), record)

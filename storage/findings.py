@@ -53,10 +53,9 @@ class Suspects:
         """Every member of each set. Sets across splits come first, then those across labels."""
         members = np.flatnonzero(self.flags & Flag.COPY)
         firsts = np.where(self.copy_of[members] < 0, members, self.copy_of[members])
-        order = np.argsort(firsts, kind="stable")
-        sets = np.split(members[order], np.flatnonzero(np.diff(firsts[order])) + 1) if len(members) else []
-        across = Flag.COPY_ACROSS_LABELS | Flag.COPY_ACROSS_SPLITS
-        return sorted(sets, key=lambda items: (-int(self.flags[items[0]] & across), -len(items)))
+        across = self.flags[firsts] & (Flag.COPY_ACROSS_LABELS | Flag.COPY_ACROSS_SPLITS)
+        order = np.lexsort((firsts, -np.bincount(firsts)[firsts], -across.astype(int)))
+        return np.split(members[order], np.flatnonzero(np.diff(firsts[order])) + 1) if len(members) else []
 
     def with_change(self, change: "Change | None") -> "Suspects":
         flags = self.flags.copy()

@@ -21,6 +21,7 @@ from nearfar.flows.study.variants import expanded, variants
 from nearfar.notes import Note
 from nearfar.storage.core.records import RunRecord, new_run
 from nearfar.storage.core.runs import save_run
+from nearfar.storage.core.segments import Map
 from nearfar.storage.core.store import Store
 
 LIBRARIES = "numpy scipy numba scikit-learn pynndescent openTSNE umap-learn jax zarr dask prefect"
@@ -69,23 +70,23 @@ def running(store: Store, record: RunRecord, finished: Sequence[Reference] = ())
             raise
 
 
-def finish(store: Store, run: RunRecord, references: Sequence[Reference]) -> RunRecord:
+def finish(store: Store, run: RunRecord, references: Sequence[Reference], on_workers: Map) -> RunRecord:
     """Conclude and save the run, with its report if it has maps."""
     record, report = concluded(store, run, references), None
     if any(isinstance(one, MapReference) for one in references):
         # Saved before the report is drawn, so that a crash there loses no result.
         save_run(store, record.model_copy(update={"status": "running"}))
-        publish(record, report := _report(store, record))
+        publish(record, report := _report(store, record, on_workers))
     save_run(store, record)
     announce(record, report)  # once the record is whole, since an automation may read it
     return record
 
 
-def _report(store: Store, record: RunRecord) -> str | None:
+def _report(store: Store, record: RunRecord, on_workers: Map) -> str | None:
     from nearfar.report.html.pages import write_report
 
     try:
-        return write_report(store, record)
+        return write_report(store, record, on_workers)
     except Exception as error:
         text = (
             f"The report could not be written ({type(error).__name__}: {error}). "

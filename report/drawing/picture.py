@@ -24,9 +24,10 @@ def picture(coordinates: np.ndarray, groups: np.ndarray | None = None) -> Pictur
         note = "The map has one dimension; heights are random."
         return Picture(np.column_stack([coordinates, scatter]), note)
     points = np.ascontiguousarray(coordinates[:, :2], np.float64)
-    spots, spot_of, counts = np.unique(points.view(complex).ravel(), return_inverse=True, return_counts=True)
-    if counts[counts > 1].sum() < items / 2:
+    # Items that share a spot share its first coordinate, and that is far quicker to find out.
+    if not (_mostly_shared(points[:, 0]) and _mostly_shared(places := points.view(complex).ravel())):
         return Picture(points)
+    spots, spot_of, counts = np.unique(places, return_inverse=True, return_counts=True)
     from scipy.spatial import KDTree  # slow to import, and few maps need it
 
     flat = np.column_stack([spots.real, spots.imag])
@@ -34,6 +35,11 @@ def picture(coordinates: np.ndarray, groups: np.ndarray | None = None) -> Pictur
     offsets = _sunflowers(spot_of, counts, np.zeros(items) if groups is None else groups)
     note = "Items that share a spot are spread over a disc around it."
     return Picture(points + offsets * 0.48 * gap / np.sqrt(counts.max()), note)
+
+
+def _mostly_shared(values: np.ndarray) -> bool:
+    counts = np.unique(values, return_counts=True)[1]
+    return bool(counts[counts > 1].sum() >= len(values) / 2)
 
 
 def normalised(coordinates: np.ndarray) -> np.ndarray:

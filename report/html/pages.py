@@ -25,14 +25,15 @@ from nearfar.report.text.study import study_section
 from nearfar.report.text.summary import decisions, shortfall, summarise
 from nearfar.storage.core.records import RunRecord, SourceRecord
 from nearfar.storage.core.runs import REPORT
+from nearfar.storage.core.segments import Map
 from nearfar.storage.core.store import Store
 
 IN_NOTEBOOK = 4  # sources with a picture
 
 
-def write_report(store: Store, record: RunRecord) -> str:
+def write_report(store: Store, record: RunRecord, on_workers: Map | None = None) -> str:
     """Write runs/ID/report.html, and give its path or URL."""
-    store.files.write(_report_path(record), report_page(store, record).encode())
+    store.files.write(_report_path(record), report_page(store, record, on_workers).encode())
     return store.files.url_of(_report_path(record))
 
 
@@ -46,13 +47,13 @@ def save_page(store: Store, records: list[RunRecord], path: Path) -> str:
     return str(path.resolve())
 
 
-def report_page(store: Store, record: RunRecord) -> str:
+def report_page(store: Store, record: RunRecord, on_workers: Map | None = None) -> str:
     """Sources past the page's room have their verdict and scores, but no pictures."""
     summaries = [summarise(store, record, source) for source in record.sources]
     drawn = summaries[: room.SOURCES]
     findings = [Findings(store, summary.source, summary.maps) for summary in drawn]
     payloads = [
-        payload(store, summary, room.Room(len(drawn)), found.extras())
+        payload(store, summary, room.Room(len(drawn)), found.extras(), on_workers)
         for summary, found in zip(drawn, findings, strict=True)
     ]
     return _page(

@@ -21,6 +21,7 @@ from nearfar.storage.core.artifact import Artifact
 from nearfar.storage.core.bank import Bank
 from nearfar.storage.core.records import Result
 from nearfar.storage.core.runs import embedding_of
+from nearfar.storage.core.segments import Map
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 
@@ -41,9 +42,11 @@ class Payload:
     facts: list[dict[str, Any]]  # of each
 
 
-def payload(store: Store, summary: Summary, own: room.Room, extras: Extras) -> Payload:
+def payload(
+    store: Store, summary: Summary, own: room.Room, extras: Extras, on_workers: Map | None
+) -> Payload:
     source, results = summary.source, own.maps(summary.maps)
-    most, contents = own.items(results), _Contents(store, summary, results, own, extras)
+    most, contents = own.items(results), _Contents(store, summary, results, own, extras, on_workers)
     data = [
         VERSION,
         source.bank,
@@ -86,6 +89,7 @@ class _Contents:
     results: list[Result]
     own: room.Room
     extras: Extras
+    on_workers: Map | None
 
     @cached_property
     def table(self) -> columns.ItemTable:
@@ -119,7 +123,7 @@ class _Contents:
         seat, in_bank = chosen.held.searchsorted, table.space.kept_at(chosen.held)
         ids, names = table.ids(chosen.held), table.excerpts(chosen.held)
         offered, left_out = self._columns()
-        pictured = table.pictured and bool(ids)
+        pictured, pixels = table.pictured and bool(ids), self.own.share(room.PIXELS)
         found = {
             "total": total,
             "rows": indices(chosen.held) if len(ids) < total else None,
@@ -129,7 +133,7 @@ class _Contents:
             "columns": offered,
             "drawn": indices(seat(chosen.drawn)),
             "scored": indices(seat(chosen.scored)),
-            "sprites": sprites.sheets(table.bank, in_bank, self.own.share(room.PIXELS)) if pictured else None,
+            "sprites": sprites.sheets(table.bank, in_bank, pixels, self.on_workers) if pictured else None,
         }
         edges = links.links(table.bank, table.space.kept_at(chosen.drawn))
         if len(edges) > self.own.share(room.LINKS):

@@ -177,7 +177,7 @@ def test_a_parameter_may_be_any_python_object(compare):
 
 
 def test_a_report_that_fails_leaves_the_results_stored_and_printed(command, tmp_path, monkeypatch):
-    monkeypatch.setattr("nearfar.report.html.pages.write_report", lambda store, record: 1 / 0)
+    monkeypatch.setattr("nearfar.report.html.pages.write_report", lambda *_: 1 / 0)
     (tmp_path / "study.toml").write_text('sources=[{path="sphere:n=40"}]\nmethods=["pca"]')
     done, run = command(str(tmp_path / "study.toml"))
     assert (done.return_value, run.report, run.coordinates().shape) == (1, None, (40, 2))

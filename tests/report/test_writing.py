@@ -1,16 +1,21 @@
 """Writing pages from the store, and the `report` command."""
 
+import pickle
 import shutil
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 from commands import nearfar, nearfar_json
 
+from nearfar.dr_tasks.executor import Threads
+from nearfar.report.drawing import sprites
 from nearfar.report.html import room
 from nearfar.report.html.pages import report_page
 from nearfar.report.text.provenance import study_file
+from nearfar.storage.core.bank import Bank
 from nearfar.storage.core.store import Store
 
 AGAIN = """
@@ -59,3 +64,15 @@ def test_the_command_compares_runs_and_refuses_what_it_cannot_do(pictured, table
         (["--source", "digit"], "Did you mean 'digits'"),
     ]:
         assert message in nearfar("report", pictured.id, *words, "--store", store, status=2).stderr
+
+
+def test_the_workers_make_the_same_thumbnails_of_a_sample_as_the_driver(pictured, monkeypatch):
+    monkeypatch.setattr(sprites, "ACROSS", 10)
+    bank, items, sent = Bank.open(pictured.store, pictured.record.sources[0].bank), np.arange(0, 600, 2), []
+
+    def on_workers(function, blocks, *shared):
+        sent.extend(blocks)
+        return Threads(2).map(function, blocks, *pickle.loads(pickle.dumps(shared)))
+
+    assert sprites.sheets(bank, items, 10**6, on_workers) == sprites.sheets(bank, items, 10**6)
+    assert np.array_equal(np.concatenate(sent), items)
