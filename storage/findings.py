@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from enum import IntFlag
 from functools import cached_property
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -55,7 +56,8 @@ class Suspects:
         firsts = np.where(self.copy_of[members] < 0, members, self.copy_of[members])
         across = self.flags[firsts] & (Flag.COPY_ACROSS_LABELS | Flag.COPY_ACROSS_SPLITS)
         order = np.lexsort((firsts, -np.bincount(firsts)[firsts], -across.astype(int)))
-        return np.split(members[order], np.flatnonzero(np.diff(firsts[order])) + 1) if len(members) else []
+        members, starts = members[order], np.flatnonzero(np.diff(firsts[order], prepend=-1)).tolist()
+        return [members[start:stop] for start, stop in pairwise([*starts, len(members)])]
 
     def with_change(self, change: "Change | None") -> "Suspects":
         flags = self.flags.copy()
