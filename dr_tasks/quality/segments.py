@@ -36,7 +36,7 @@ READ_VALUES = 2**23  # of the bank, at a time
 def task_memory(space: Space, queries: int) -> int:
     """Of a segment's task: its ladders, the queries' rows twice while they are joined, and a panel."""
     rung_bytes = ladders.empty_rungs(space.items, 1).keys.nbytes
-    return queries * (rung_bytes + 2 * bytes_in_row(space.rows[:16])) + 16 * READ_VALUES
+    return queries * (rung_bytes + 2 * bytes_in_row(space.rows[:1])) + 16 * READ_VALUES
 
 
 def count_by_segments(
