@@ -1,4 +1,7 @@
-"""Tiled fits of a million images against the whole ones, as in tiled.py. It takes most of an hour."""
+"""Tiled fits of a million images against the whole ones, as in tiled.py.
+
+It takes 90 minutes, 50 of them for the whole rankfit.
+"""
 
 from collections.abc import Iterator
 
