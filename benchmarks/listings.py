@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from measuring import Row, program
+from measuring import Row, program, resident
 
 from nearfar.storage.readers.sources import locate, read_source
 from nearfar.storage.reading import Reading
@@ -54,11 +54,7 @@ def _listed(who: str, path: str) -> list:
     return [(file.path, file.stat()) for folder in os.scandir(path) for file in os.scandir(folder)]
 
 
-def _resident(figure: str) -> int:
-    return 1024 * int(Path("/proc/self/status").read_text().partition(f"{figure}:")[2].split()[0])
-
-
 if __name__ == "__main__":
-    before = _resident("VmRSS")
+    before = resident("VmRSS", os.getpid())
     assert len(_listed(*sys.argv[1:])) == FILES
-    print(_resident("VmHWM") - before)
+    print(resident("VmHWM", os.getpid()) - before)

@@ -85,6 +85,12 @@ def peak_memory(process: psutil.Process) -> Iterator[list[int]]:
         done.set()
 
 
+def resident(figure: str, process: int) -> int | None:
+    """Linux's own record in bytes: VmRSS for now, VmHWM for the peak. An ended process has none."""
+    found = Path(f"/proc/{process}/status").read_text().partition(f"{figure}:")[2]
+    return 1024 * int(found.split()[0]) if found else None
+
+
 def program(*words: object, **environment: str) -> Timed:
     """A whole Python process, with what it prints."""
     began = time.perf_counter()

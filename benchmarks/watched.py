@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 from banks import kept_bank
+from measuring import resident
 
 import nearfar
 from nearfar.stored import Run
@@ -92,12 +93,11 @@ def _note_spending(driver: psutil.Process, spent: dict[int, dict]) -> None:
         for process in (driver, *driver.children(recursive=True)):
             with process.oneshot():
                 cpu, files = process.cpu_times(), process.io_counters()
-                status = Path(f"/proc/{process.pid}/status").read_text()
-                if "VmHWM:" in status:  # Linux's own record of the peak, which an ended process lacks
+                if peak := resident("VmHWM", process.pid):
                     spent[process.pid] = {
                         "role": _role(process, driver),
                         "core_seconds": cpu.user + cpu.system,
-                        "peak": 1024 * int(status.partition("VmHWM:")[2].split()[0]),
+                        "peak": peak,
                         "read": files.read_chars,
                         "written": files.write_chars,
                     }

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from nearfar.dr_tasks.executor import BLOCK_BYTES, Executor, row_blocks
-from nearfar.dr_tasks.neighbours.shuffle import rows_at
+from nearfar.dr_tasks.spaces.samples import rows_at
 from nearfar.dr_tasks.spaces.space import Space
 
 K = 15  # neighbours of an item

@@ -19,17 +19,10 @@ from nearfar.dr_tasks.neighbours.graph import Keep, power_of_two
 from nearfar.dr_tasks.neighbours.kernels import empty_lists, insert
 from nearfar.dr_tasks.neighbours.recall import Truth
 from nearfar.dr_tasks.neighbours.regions import RESIDENT, Search
-from nearfar.dr_tasks.neighbours.shuffle import (
-    Arrays,
-    bytes_in_row,
-    packed,
-    required,
-    stacked,
-    unpacked,
-    within,
-)
+from nearfar.dr_tasks.neighbours.shuffle import Arrays, bytes_in_row, packed, required, unpacked, within
 from nearfar.dr_tasks.neighbours.sketch import Sketch
 from nearfar.dr_tasks.spaces.distances import dense
+from nearfar.dr_tasks.spaces.samples import stacked
 from nearfar.dr_tasks.spaces.space import Space
 
 CELL_ITEMS = 256

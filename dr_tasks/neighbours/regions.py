@@ -23,9 +23,10 @@ from nearfar.dr_tasks.neighbours.cells import Cells
 from nearfar.dr_tasks.neighbours.descent import descend
 from nearfar.dr_tasks.neighbours.graph import Keep, exact_lists
 from nearfar.dr_tasks.neighbours.kernels import Grouped, empty_lists, insert, squared_distances
-from nearfar.dr_tasks.neighbours.shuffle import Arrays, packed, required, stacked, unpacked, within
+from nearfar.dr_tasks.neighbours.shuffle import Arrays, packed, required, unpacked, within
 from nearfar.dr_tasks.neighbours.sketch import Sketch
 from nearfar.dr_tasks.spaces.distances import dense, on_sphere
+from nearfar.dr_tasks.spaces.samples import stacked
 from nearfar.dr_tasks.spaces.space import Space
 
 BATCH_BYTES = 64 * 2**20  # of visitors that are searched together

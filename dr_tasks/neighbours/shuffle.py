@@ -5,12 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearfar.dr_tasks.executor import Executor, Shelf, row_blocks
-from nearfar.dr_tasks.spaces.space import Space
+from nearfar.dr_tasks.executor import Shelf
 
 Arrays = dict[str, Any]
-
-SWEPT_ITEMS = 2**16  # of a space, among which one task reads those of a sample
 
 
 class LostPart(RuntimeError):
@@ -20,22 +17,6 @@ class LostPart(RuntimeError):
 def within(items: np.ndarray, span: slice) -> np.ndarray:
     """Those of the ascending items that lie in the span."""
     return items[slice(*np.searchsorted(items, [span.start, span.stop]))]
-
-
-def stacked(arrays: list[Any]) -> Any:
-    if len(arrays) == 1:
-        return arrays[0]
-    return sparse.vstack(arrays, format="csr") if sparse.issparse(arrays[0]) else np.concatenate(arrays)
-
-
-def rows_at(space: Space, items: np.ndarray, executor: Executor) -> Any:
-    """In memory. A sample of a large space touches every chunk, so the workers share the reading."""
-    blocks = row_blocks(len(items), -(-len(items) // (1 + space.items // SWEPT_ITEMS)))
-    return stacked(list(executor.map(_rows, [items[block] for block in blocks], space)))
-
-
-def _rows(items: np.ndarray, space: Space) -> Any:
-    return space.rows[items]
 
 
 def packed(rows: Any) -> Arrays:

@@ -13,19 +13,12 @@ import numba
 import numpy as np
 
 from nearfar.dr_tasks.executor import Executor, Shelf, row_blocks
-from nearfar.dr_tasks.neighbours.shuffle import (
-    Arrays,
-    bytes_in_row,
-    packed,
-    required,
-    stacked,
-    unpacked,
-    within,
-)
+from nearfar.dr_tasks.neighbours.shuffle import Arrays, bytes_in_row, packed, required, unpacked, within
 from nearfar.dr_tasks.quality import ladders, rungs, tally
 from nearfar.dr_tasks.quality.ladders import Ladders
 from nearfar.dr_tasks.quality.rungs import EMPTY, leading_squares
 from nearfar.dr_tasks.spaces.distances import distances
+from nearfar.dr_tasks.spaces.samples import stacked
 from nearfar.dr_tasks.spaces.space import Space
 
 SEGMENT_ITEMS, MOST_SEGMENTS = 2**16, 64

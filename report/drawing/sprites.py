@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from nearfar.storage.core.bank import Bank
-from nearfar.storage.core.segments import Map
+from nearfar.storage.core.segments import Map, in_line
 
 ACROSS = 40  # tiles, on each side of a sheet
 
@@ -39,18 +39,15 @@ def thumbnails(bank: Bank, items: np.ndarray) -> np.ndarray:
     return found
 
 
-def sheets(bank: Bank, items: np.ndarray, pixels: int, on_workers: Map | None = None) -> dict[str, Any]:
+def sheets(bank: Bank, items: np.ndarray, pixels: int, on_workers: Map) -> dict[str, Any]:
     """The items' thumbnails in order, shrunk to so many pixels in all."""
     height, width, channels = thumbnails(bank, items[:1]).shape[1:]
     scale = min(1, (pixels / (len(items) * height * width * (2 if channels > 1 else 1))) ** 0.5)
     width, height = max(2, int(width * scale)), max(2, int(height * scale))
     blocks = [items[first : first + ACROSS**2] for first in range(0, len(items), ACROSS**2)]
-    shared = bank, width, height, 85 if len(items) < 5000 else 55
     # A sample touches every chunk of its bank, so the workers share the reading.
-    if on_workers and len(items) < bank.items and len(blocks) > 1:
-        urls = list(on_workers(_sheet, blocks, *shared))
-    else:
-        urls = [_sheet(block, *shared) for block in blocks]
+    each = on_workers if len(items) < bank.items and len(blocks) > 1 else in_line
+    urls = list(each(_sheet, blocks, bank, width, height, 85 if len(items) < 5000 else 55))
     return {"width": width, "height": height, "across": ACROSS, "sheets": urls}
 
 

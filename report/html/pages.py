@@ -25,13 +25,13 @@ from nearfar.report.text.study import study_section
 from nearfar.report.text.summary import decisions, shortfall, summarise
 from nearfar.storage.core.records import RunRecord, SourceRecord
 from nearfar.storage.core.runs import REPORT
-from nearfar.storage.core.segments import Map
+from nearfar.storage.core.segments import Map, in_line
 from nearfar.storage.core.store import Store
 
 IN_NOTEBOOK = 4  # sources with a picture
 
 
-def write_report(store: Store, record: RunRecord, on_workers: Map | None = None) -> str:
+def write_report(store: Store, record: RunRecord, on_workers: Map = in_line) -> str:
     """Write runs/ID/report.html, and give its path or URL."""
     store.files.write(_report_path(record), report_page(store, record, on_workers).encode())
     return store.files.url_of(_report_path(record))
@@ -47,7 +47,7 @@ def save_page(store: Store, records: list[RunRecord], path: Path) -> str:
     return str(path.resolve())
 
 
-def report_page(store: Store, record: RunRecord, on_workers: Map | None = None) -> str:
+def report_page(store: Store, record: RunRecord, on_workers: Map = in_line) -> str:
     """Sources past the page's room have their verdict and scores, but no pictures."""
     summaries = [summarise(store, record, source) for source in record.sources]
     drawn = summaries[: room.SOURCES]

@@ -42,9 +42,7 @@ class Payload:
     facts: list[dict[str, Any]]  # of each
 
 
-def payload(
-    store: Store, summary: Summary, own: room.Room, extras: Extras, on_workers: Map | None
-) -> Payload:
+def payload(store: Store, summary: Summary, own: room.Room, extras: Extras, on_workers: Map) -> Payload:
     source, results = summary.source, own.maps(summary.maps)
     most, contents = own.items(results), _Contents(store, summary, results, own, extras, on_workers)
     data = [
@@ -89,7 +87,7 @@ class _Contents:
     results: list[Result]
     own: room.Room
     extras: Extras
-    on_workers: Map | None
+    on_workers: Map
 
     @cached_property
     def table(self) -> columns.ItemTable:

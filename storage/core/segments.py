@@ -25,6 +25,11 @@ LEAST_USE = 0.25
 Map = Callable[..., Iterator[Any]]
 
 
+def in_line(function: Callable[..., Any], blocks: Sequence[Any], *shared: Any) -> Iterator[Any]:
+    """The `Map` of a caller without workers."""
+    return (function(block, *shared) for block in blocks)
+
+
 def digest(values: Any) -> str:
     """Of an array of numbers or text, or of a sparse matrix, with its shape and type."""
     if sparse.issparse(values):

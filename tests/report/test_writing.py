@@ -16,6 +16,7 @@ from nearfar.report.html import room
 from nearfar.report.html.pages import report_page
 from nearfar.report.text.provenance import study_file
 from nearfar.storage.core.bank import Bank
+from nearfar.storage.core.segments import in_line
 from nearfar.storage.core.store import Store
 
 AGAIN = """
@@ -74,5 +75,5 @@ def test_the_workers_make_the_same_thumbnails_of_a_sample_as_the_driver(pictured
         sent.extend(blocks)
         return Threads(2).map(function, blocks, *pickle.loads(pickle.dumps(shared)))
 
-    assert sprites.sheets(bank, items, 10**6, on_workers) == sprites.sheets(bank, items, 10**6)
+    assert sprites.sheets(bank, items, 10**6, on_workers) == sprites.sheets(bank, items, 10**6, in_line)
     assert np.array_equal(np.concatenate(sent), items)

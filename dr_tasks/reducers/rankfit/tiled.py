@@ -31,7 +31,8 @@ from nearfar.dr_tasks.reducers.tiled.rounds import (
     numbered_locally,
     tiled_memory,
 )
-from nearfar.dr_tasks.reducers.tiled.start import SHARD_ITEMS, SampleFit, sample_size, spread_start, subset_of
+from nearfar.dr_tasks.reducers.tiled.start import SHARD_ITEMS, SampleFit, sample_size, spread_start
+from nearfar.dr_tasks.spaces.samples import subset_of
 from nearfar.dr_tasks.spaces.space import Space
 
 STEPS_IN_ROUND = 15

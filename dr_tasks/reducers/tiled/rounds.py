@@ -24,7 +24,7 @@ from nearfar.dr_tasks.reducers.tiled.edges import (
     shuffle_edges,
 )
 from nearfar.dr_tasks.reducers.tiled.start import SAMPLE_BYTES
-from nearfar.dr_tasks.reducers.tiled.states import States
+from nearfar.dr_tasks.reducers.tiled.states import States, by_patch
 
 USUAL_TILES, LEAST_TILE, LARGEST_TILE = 16, 256, 2**17  # the latter two in items
 PATCHES_IN_TILE = 16
@@ -144,7 +144,7 @@ def _one_round(
     states = States(shelf, len(saved["history"]), tiling.state_width, bounds, saved["tile_of"])
     moves = executor.map(_move, tiles, Round(steps, saved["y"], field), tiling.move, seed, states)
     for (number, tile), (places, share) in zip(tiles, moves, strict=True):
-        for patch, own in zip(tile, np.split(places, np.diff(bounds)[tile].cumsum()[:-1]), strict=True):
+        for patch, own in by_patch(places, tile, bounds).items():
             y[bounds[patch] : bounds[patch + 1]] = own
         tile_of[tile], loss = number, loss + share
     return {"y": y, "tile_of": tile_of, "history": np.r_[saved["history"], loss]}, field

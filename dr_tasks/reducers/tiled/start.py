@@ -15,10 +15,10 @@ from nearfar.dr_tasks.methods.recipe import Recipe, make_recipe
 from nearfar.dr_tasks.methods.registry import find_method
 from nearfar.dr_tasks.neighbours.graph import Graph, width_for
 from nearfar.dr_tasks.neighbours.search import neighbour_graph
-from nearfar.dr_tasks.neighbours.shuffle import rows_at
 from nearfar.dr_tasks.numerics.vector_math import f32, kernel
 from nearfar.dr_tasks.reducers.tiled.support import CANDIDATES, by_support
 from nearfar.dr_tasks.spaces.given_graph import nearest_sampled
+from nearfar.dr_tasks.spaces.samples import subset_of
 from nearfar.dr_tasks.spaces.space import Space
 
 SAMPLE_SHARE, LEAST_SAMPLE, MOST_SAMPLE = 0.1, 500, 20_000
@@ -90,14 +90,6 @@ def spread_start(problem: Problem, fit: SampleFit) -> np.ndarray:
     start *= f32(SCATTER * gap)
     start += places[guides]
     return start
-
-
-def subset_of(space: Space, items: np.ndarray, executor: Executor) -> Space:
-    """`space.subset(items)`, read by the workers."""
-    if space.has_coordinates:
-        return Space(rows_at(space, items, executor), space.metric)
-    (part,) = executor.map(space.subset, [items])
-    return part
 
 
 def _lists(sample: Space, k: int, executor: Executor) -> Graph:

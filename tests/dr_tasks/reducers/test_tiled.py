@@ -92,7 +92,7 @@ def test_the_map_does_not_depend_on_the_number_of_cores(method):
 def test_an_interrupted_fit_goes_on_from_its_checkpoint_to_the_same_map(method, form, monkeypatch):
     for module in ("tsne.sparse", "rankfit.descent"):
         monkeypatch.setattr(f"nearfar.dr_tasks.reducers.{module}.CHECKPOINTS_FROM", 0)
-    (expected, checkpoints), shelves = undisturbed(method, form), Shelves(fatal=2)
+    (expected, checkpoints), shelves = undisturbed(method, form), Shelves(fatal=3)
     with pytest.raises(KeyboardInterrupt):
         quick(method, Threads(1, shelves=shelves), form)
     found = quick(method, Threads(1, shelves=shelves), form)
