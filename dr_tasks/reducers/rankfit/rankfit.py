@@ -135,5 +135,5 @@ RANKFIT = Method(
     max_dims=3,
     polishes=True,
     far_values="kept",
-    version=2,
+    version=3,
 )

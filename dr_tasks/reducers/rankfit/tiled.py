@@ -81,7 +81,7 @@ def _start(problem: Problem) -> np.ndarray:
         start = unit_start(problem.start.coordinates, problem.seed)[0]
     else:
         sample_fit = SampleFit.by_method(problem, "rankfit", iterations=problem.params.iterations)
-        start = spread_start(problem, replace(sample_fit, needs_true_ranks=True))
+        start = spread_start(problem, sample_fit)
     return np.ascontiguousarray(bounded(start.T).T, f32)
 
 

@@ -36,7 +36,6 @@ class SampleFit:
 
     neighbours: int  # 0 if it needs no graph
     map_whole: Callable[[Space, Any], np.ndarray]  # from the sample and its graph
-    needs_true_ranks: bool = False  # so its lists are never put in another order
 
     @classmethod
     def by_method(cls, problem: Problem, method: str, **params: Any) -> "SampleFit":
@@ -70,7 +69,7 @@ def spread_start(problem: Problem, fit: SampleFit) -> np.ndarray:
     space, executor = problem.space, problem.executor
     sample, shards = sample_of(space, problem.seed), row_blocks(space.items, SHARD_ITEMS)
     part = subset_of(space, sample, executor)
-    if fit.neighbours and not fit.needs_true_ranks and is_thin(space):
+    if fit.neighbours and is_thin(space):
         # With all on one spot, an item follows its nearest neighbour that has a guide.
         guides = _first_guides(problem, sample, np.zeros((len(sample), 1), f32))
         lists = _lists(part, max(fit.neighbours, CANDIDATES), executor)

@@ -18,10 +18,10 @@ MOST_TASKS = 16  # each gives a count for every place in the lists
 
 def by_support(lists: Graph, graph: Graph, guides: np.ndarray, executor: Executor) -> Graph:
     """`guides` has the sampled item that each item of `graph` follows. Each place in a list keeps its
-    distance, and ties keep their order."""
+    distance, so duplicates stay first. Ties keep their order."""
     runs, stride = graph.runs(MOST_TASKS), -(-graph.items // (COUNTED_FOLLOWERS * lists.items))
     support = np.asarray(sum(executor.map(_joining_edges, runs, stride, graph, guides, lists.indices)))
-    order = np.argsort(-support, axis=1, kind="stable")
+    order = np.argsort(np.where(lists.distances > 0, -support, -np.inf), axis=1, kind="stable")
     return Graph(np.take_along_axis(lists.indices, order, axis=1), lists.distances)
 
 

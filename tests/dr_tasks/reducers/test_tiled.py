@@ -92,7 +92,7 @@ def test_the_map_does_not_depend_on_the_number_of_cores(method):
 def test_an_interrupted_fit_goes_on_from_its_checkpoint_to_the_same_map(method, form, monkeypatch):
     for module in ("tsne.sparse", "rankfit.descent"):
         monkeypatch.setattr(f"nearfar.dr_tasks.reducers.{module}.CHECKPOINTS_FROM", 0)
-    (expected, checkpoints), shelves = undisturbed(method, form), Shelves(fatal=3)
+    (expected, checkpoints), shelves = undisturbed(method, form), Shelves(3 if form == "tiled" else 2)
     with pytest.raises(KeyboardInterrupt):
         quick(method, Threads(1, shelves=shelves), form)
     found = quick(method, Threads(1, shelves=shelves), form)
@@ -148,9 +148,13 @@ def test_shuffled_edges_are_those_of_the_symmetric_matrix(items, width, at_once)
 def test_a_sample_s_lists_are_ordered_by_the_edges_between_followers(seed):
     rng = np.random.default_rng(seed)
     x, guides = rng.normal(size=(200, 3)), rng.integers(20, size=200)
+    x[[3, 7]] = x[1]
     graph, lists = exact_graph(Space(x), 4, Threads(1)), exact_graph(Space(x[:20]), 9, Threads(1))
     pairs = Counter(frozenset(guides[[i, j]]) for i, row in enumerate(graph.indices) for j in row)
-    expected = [sorted(row, key=lambda j: -pairs[frozenset((i, j))]) for i, row in enumerate(lists.indices)]
+    expected = [
+        sorted(row, key=lambda j: -np.inf if (x[i] == x[j]).all() else -pairs[frozenset((i, j))])
+        for i, row in enumerate(lists.indices)
+    ]
     assert support.by_support(lists, graph, guides, Threads(1)).indices.tolist() == expected
 
 
