@@ -25,7 +25,7 @@ from nearfar.storage.readers.inputs import (
     with_hints,
 )
 from nearfar.storage.readers.items import Items, naming
-from nearfar.storage.readers.listings import Listing, natural_order
+from nearfar.storage.readers.listings import Listing
 from nearfar.storage.readers.locations import ZARR_MARKS, File
 from nearfar.storage.readers.memory import Memory
 from nearfar.storage.readers.pairs import graphs, phylip
@@ -94,7 +94,7 @@ def folder_items(
         bool(embedded.picture_columns(files.file(at))) for at in pictured.nonzero()[0].tolist()
     ]
     if shards := files.take(pictured):
-        items, read = _with_pictures(shards.take(natural_order(shards.names)), reading, known), pictured
+        items, read = _with_pictures(shards, reading, known), pictured
     else:
         items, read = (
             _parts(parts.find_parts(files.take(tables).by_name(), reading.path), reading, known),

@@ -3,14 +3,12 @@
 import glob
 import os
 import re
-import sqlite3
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 import xxhash
@@ -29,12 +27,12 @@ from nearfar.storage.readers.locations import (
     remote_file,
     suffix_of,
 )
+from nearfar.storage.readers.ordering import in_natural_order
 from nearfar.storage.readers.remote import Options
 
 DIGEST = np.dtype("V16")
 # Listing a bucket gives 1000 objects a request. It pays for up to so many objects for each one wanted.
 LISTED_PER_WANTED = 50
-_DIGITS = re.compile(r"\d+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,29 +102,8 @@ def _whole_suffix(name: str) -> str:
     return suffix_of(name[: -len(suffix)]) + suffix if suffix in (".gz", ".bz2", ".xz") else suffix
 
 
-def natural_order(names: np.ndarray) -> np.ndarray:
-    """The places of the names in order: img2 before img10, folder by folder, in any letter case."""
-    # A database without a name sorts in a few megabytes, and keeps the rest in temporary files.
-    with closing(sqlite3.connect("")) as keys:
-        keys.execute("CREATE TABLE names (key BLOB)")
-        keys.executemany("INSERT INTO names VALUES (?)", zip(map(_natural_key, each(names))))
-        places = keys.execute("SELECT rowid - 1 FROM names ORDER BY key, rowid")
-        return np.fromiter(chain.from_iterable(places), np.int32, len(names))
-
-
-def _natural_key(name: str) -> bytes:
-    """A number is its length, then its digits."""
-
-    def number(match: re.Match[str]) -> str:
-        digits = str(int(match[0]))
-        return f"\x02{chr(len(digits))}{digits}"
-
-    plain = unicodedata.normalize("NFD", name).casefold().replace("/", "\x01")
-    return f"{_DIGITS.sub(number, plain)}\x00{name}".encode()
-
-
 def files_under(url: str, options: Options = ()) -> Listing:
-    """The files in a folder, or that a glob matches or that lie in a folder which it matches."""
+    """The files in a folder, or that a glob matches or that lie in a folder it matches, in natural order."""
     with explained(url):
         if remote.is_remote(url):
             return remote.with_access(options, partial(_listing, url))
@@ -139,7 +116,12 @@ def _listing(url: str, options: Options) -> Listing:
         _remote_files(folder, pattern, options) if remote.is_remote(url) else _local_files(folder, pattern)
     )
     root = f"{folder.rstrip('/')}/"
-    return Listing.of((file for file in files if not is_hidden(file.url[len(root) :])), root)
+    rows = (
+        (printable(file.path[len(root) :]), file.url, file.size, file.stamp)
+        for file in files
+        if not is_hidden(file.url[len(root) :])
+    )
+    return Listing.of((File(*row[1:], options) for row in in_natural_order(rows)), root)
 
 
 def _split_glob(url: str, options: Options) -> tuple[str, str]:

@@ -15,9 +15,9 @@ from typing import IO, Any
 import numpy as np
 
 from nearfar.storage.readers.items import BATCH, TEXT, each, joined
-from nearfar.storage.readers.listings import natural_order
 from nearfar.storage.readers.locations import File, explained, is_hidden, printable
 from nearfar.storage.readers.memory import Memory, recall, remember
+from nearfar.storage.readers.ordering import in_natural_order
 
 VERSION = 2  # of a remembered listing
 TARS = (".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
@@ -100,7 +100,7 @@ def _listed(file: File) -> Members:
     parts: list[list[np.ndarray]] = [[np.empty(0, TEXT)], [np.empty((0, 4), np.int64)], [np.empty(0, TEXT)]]
     links: dict[int, str] = {}
     with file.open() as stream:
-        members = _visible(file, stream, links)
+        members = in_natural_order(_visible(file, stream, links))
         while batch := list(islice(members, BATCH)):
             parts[0].append(np.array([name for name, _, _ in batch], TEXT))
             parts[1].append(np.array([place for _, place, _ in batch], np.int64))
@@ -108,28 +108,29 @@ def _listed(file: File) -> Members:
                 np.array([cell for name, _, text in batch if text for cell in (name, text)], TEXT)
             )
     names, places, classes = map(joined, parts)
-    wanted = set(links.values())
-    targets = {name: at for at, name in enumerate(each(names)) if name in wanted and at not in links}
-    for at, target in links.items():
-        if target in targets:
-            places[at] = places[targets[target]]
-    order = natural_order(names)
-    names = names[order]
+    _follow_links(names, places, links)
     if (repeated := np.flatnonzero(names[1:] == names[:-1])).size:  # the last copy counts, as when unpacked
-        names, order = np.delete(names, repeated), np.delete(order, repeated)
-    return Members(names, places[order], classes)
+        names, places = np.delete(names, repeated), np.delete(places, repeated, axis=0)
+    return Members(names, places, classes)
+
+
+def _follow_links(names: np.ndarray, places: np.ndarray, links: dict[int, str]) -> None:
+    """Gives each hard link its target's place. `links` has the targets' names by the links' offsets."""
+    wanted, linked = set(links.values()), np.isin(places[:, 0], list(links))
+    targets = {name: at for at, name in enumerate(each(names)) if name in wanted and not linked[at]}
+    for at in np.flatnonzero(linked):
+        places[at] = places[targets.get(links[places[at, 0]], at)]
 
 
 def _visible(file: File, stream: IO[bytes], links: dict[int, str]) -> Iterator[tuple[str, Place, str]]:
     """Each member's name, place and class. The targets of hard links are added to `links`."""
-    zipped, total, count = container_of(file.name) == "zip", 0, 0
+    zipped, total = container_of(file.name) == "zip", 0
     for path, place, link in _zip_members(stream) if zipped else _tar_members(stream):
         file.check_expansion(total := total + place[1] + (0 if zipped else tarfile.BLOCKSIZE))
         if link is None or is_hidden(name := _plain(path)):
             continue
         if link:
-            links[count] = _plain(link)
-        count += 1
+            links[place[0]] = _plain(link)
         text = member_bytes(file, place)[:LONGEST_CLASS] if name.endswith(".cls") else b""
         yield name, place, text.decode(errors="replace").strip()
 

@@ -11,8 +11,8 @@ from nearfar.storage.readers.images.archives import ARCHIVES, Members, list_memb
 from nearfar.storage.readers.images.entries import Entries
 from nearfar.storage.readers.images.folders import METADATA, labelled_by, with_folders, with_metadata
 from nearfar.storage.readers.images.pictures import SUFFIXES
-from nearfar.storage.readers.items import TEXT, Items, batches, distinct, each, joined, listed
-from nearfar.storage.readers.listings import Listing, common_folder, natural_order
+from nearfar.storage.readers.items import BATCH, TEXT, Items, batches, distinct, each, joined, listed
+from nearfar.storage.readers.listings import Listing, common_folder
 from nearfar.storage.readers.locations import suffix_of
 from nearfar.storage.readers.memory import Memory
 from nearfar.storage.reading import Reading
@@ -45,11 +45,10 @@ def picture_items(files: Listing, reading: Reading, memory: Memory | None) -> It
 
 def _loose(files: Listing, pictures: np.ndarray, reading: Reading) -> tuple[Items, Counter[str]]:
     """The items, and the suffixes of the other files."""
-    order = natural_order(files.names)
-    chosen = order[pictures[order]]
+    chosen = np.flatnonzero(pictures).astype(np.int32)
     entries = Entries(files, chosen, np.empty((len(chosen), 0), np.int64))
-    items = with_folders(Items("images", entries, distinct(files.names[chosen])))
-    rest = files.take(order[~pictures[order]])
+    items = with_folders(Items("images", entries, distinct(_among(files.names, pictures))))
+    rest = files.take(~pictures)
     describing = np.array([name.rpartition("/")[2] in METADATA for name in each(rest.names)], bool)
     if describing.any():
         items = with_metadata(items, rest.take(describing).by_name(), reading)
@@ -58,7 +57,6 @@ def _loose(files: Listing, pictures: np.ndarray, reading: Reading) -> tuple[Item
 
 def _archived(files: Listing, reading: Reading, memory: Memory | None) -> tuple[Items, Counter[str]]:
     archives = files.take(files.having(ARCHIVES))
-    archives = archives.take(natural_order(archives.names))
     names, places, classes, others = (
         list[np.ndarray](),
         list[np.ndarray](),
@@ -81,23 +79,28 @@ def _archived(files: Listing, reading: Reading, memory: Memory | None) -> tuple[
 def _add_pictures(
     members: Members, names: list[np.ndarray], places: list[np.ndarray], classes: list[np.ndarray]
 ) -> Counter[str]:
-    """Gives the suffixes of the other members."""
+    """Gives the suffixes of the other members. The members' names are used up."""
     pictures = np.fromiter((suffix_of(name) in SUFFIXES for name in each(members.names)), bool)
-    chosen = np.flatnonzero(pictures)
-    # Without a folder that holds them all, an archive has the ids of the folder that it was made from.
-    start = len(common_folder(members.names[[*chosen[:1], *chosen[-1:]]].tolist()))
+    own, others = _among(members.names, pictures), _suffixes(members.names[~pictures])
     # WebDataset keeps the class of KEY.jpg in KEY.cls.
-    known = dict(zip(each(members.classes[::2]), each(members.classes[1::2]), strict=True))
-    for batch in (members.names[part].tolist() for part in batches(chosen)):
-        names.append(np.array([name[start:] for name in batch], TEXT))
-        if known:
-            classes.append(
-                np.array([known.get(f"{name.rpartition('.')[0]}.cls", "") for name in batch], TEXT)
-            )
-    if not known:
-        classes.append(np.broadcast_to(np.array("", TEXT), len(chosen)))
-    places.append(members.places if pictures.all() else members.places[chosen])
-    return _suffixes(members.names[~pictures])
+    if known := dict(zip(each(members.classes[::2]), each(members.classes[1::2]), strict=True)):
+        for batch in batches(own):
+            found = [known.get(f"{name.rpartition('.')[0]}.cls", "") for name in batch]
+            classes.append(np.array(found, TEXT))
+    else:
+        classes.append(np.broadcast_to(np.array("", TEXT), len(own)))
+    # Without a folder that holds them all, an archive has the ids of the folder that it was made from.
+    if start := len(common_folder([*own[:1], *own[-1:]])):
+        for at in range(0, len(own), BATCH):
+            own[at : at + BATCH] = [name[start:] for name in own[at : at + BATCH].tolist()]
+    names.append(own)
+    places.append(_among(members.places, pictures))
+    return others
+
+
+def _among(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Without a copy if all are wanted."""
+    return values if wanted.all() else values[wanted]
 
 
 def _suffixes(names: np.ndarray) -> Counter[str]:

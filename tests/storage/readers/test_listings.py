@@ -5,15 +5,16 @@ from hypothesis import strategies as st
 from natsort import natsort_keygen, ns
 from sources import saved
 
-from nearfar.storage.readers.items import TEXT
-from nearfar.storage.readers.listings import files_under, natural_order
+from nearfar.storage.readers.listings import files_under
+from nearfar.storage.readers.ordering import in_natural_order
 
 
 @given(st.lists(st.text("aAbé09 1._-/", max_size=8), max_size=12))
 def test_natural_order_is_natsorts_folder_by_folder(names):
     key = natsort_keygen(alg=ns.IGNORECASE)
-    expected = sorted(names, key=lambda name: ([key(part) for part in name.split("/")], name))
-    assert [names[at] for at in natural_order(np.array(names, TEXT))] == expected
+    rows = [(name, -at) for at, name in enumerate(names)]
+    expected = sorted(rows, key=lambda row: ([key(part) for part in row[0].split("/")], row[0]))
+    assert list(in_natural_order(rows)) == expected
 
 
 @pytest.mark.parametrize(
@@ -29,7 +30,7 @@ def test_natural_order_is_natsorts_folder_by_folder(names):
 def test_brackets_are_no_glob_where_the_path_exists(tmp_path, source, names):
     for name in ("trip [2024]/a.png", "trip [2024]/b/c.png", "trip [2024]/.hidden", "trip 2/d.png"):
         saved(tmp_path / name, "")
-    assert sorted(files_under(f"{tmp_path}/{source}").names.tolist()) == names
+    assert files_under(f"{tmp_path}/{source}").names.tolist() == names
 
 
 def test_names_that_are_printed_alike_stay_two_files(tmp_path):
