@@ -1,5 +1,6 @@
 """What a map can be coloured by: the labels, the source's other columns, findings, and a table's features."""
 
+import math
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -112,9 +113,17 @@ class ColumnSurvey:
         whole, trimmed = np.sort(self.extremes)[[0, -1]], round(0.01 * (len(self.sample) - 1))
         ends = np.sort(self.sample)[[trimmed, -1 - trimmed]]
         ends = ends if ends[0] < ends[1] else whole
-        (low, high), (first, last), (below, above) = _numbers(ends).tolist(), texts(ends), ends != whole
+        (low, high), (first, last), (below, above) = _numbers(ends).tolist(), _brief(ends), ends != whole
         beyond = bool(below), bool(above)
         return ColourScale(name, None, (low, high), (first, last), beyond, self.gaps, ends.dtype.kind == "M")
+
+
+def _brief(ends: np.ndarray) -> list[str]:
+    """Fractions are rounded to three digits of the span between them."""
+    if ends.dtype.kind != "f" or not (half := float(ends[1] / 2 - ends[0] / 2)):
+        return texts(ends)
+    places = max(2 - math.floor(math.log10(half) + math.log10(2)), 0)
+    return texts(np.array([round(end, places) for end in ends.tolist()], ends.dtype))
 
 
 def _capped(classes: set[str] | frozenset[str]) -> frozenset[str]:
