@@ -25,7 +25,7 @@ from nearfar.storage.core.segments import Map
 from nearfar.storage.core.spaces import StoredSpace
 from nearfar.storage.core.store import Store
 
-VERSION = 6  # raised whenever the same artifacts would give other data
+VERSION = 7  # raised whenever the same artifacts would give other data
 HISTORY_POINTS = 400
 
 
