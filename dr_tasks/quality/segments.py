@@ -44,7 +44,8 @@ def count_by_segments(
     executor = executor.for_blocks_of(task_memory(space, len(queries)))
     items, shelf = space.items, executor.shelf("ladders")
     blocks = [(block.start, queries[block]) for block in row_blocks(len(queries), QUERIES_IN_BLOCK)]
-    segments = row_blocks(items, max(min(SEGMENT_ITEMS, -(-items // 4)), -(-items // MOST_SEGMENTS)))
+    count = min(max(-(-items // SEGMENT_ITEMS), 4), MOST_SEGMENTS)
+    segments = row_blocks(items, -(-items // count))  # of one size, so that the workers finish together
     kept = min(tally.NEIGHBOURS, items - 1)
     for m, y in enumerate(maps):  # so that a worker holds one map at a time
         shelf.put(f"coordinates-{m}", {"y": y})
