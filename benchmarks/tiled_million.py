@@ -1,6 +1,6 @@
 """Tiled fits of a million images against the whole ones, as in tiled.py.
 
-It takes 90 minutes, 50 of them for the whole rankfit.
+It takes 80 minutes, 45 of them for the whole rankfit.
 """
 
 from collections.abc import Iterator
