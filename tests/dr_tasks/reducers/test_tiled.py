@@ -158,17 +158,24 @@ def test_a_sample_s_lists_are_ordered_by_the_edges_between_followers(seed):
     assert support.by_support(lists, graph, guides, Threads(1)).indices.tolist() == expected
 
 
-def test_fours_and_nines_are_drawn_apart_though_a_thin_sample_mixes_them(data, monkeypatch):
+def votes_for_fours_and_nines(data, method, **params):
+    """By a map of each of three seeds."""
     images, labels = (
         np.frombuffer(gzip.decompress((data / f"mnist/train-{name}-ubyte.gz").read_bytes()), np.uint8)
         for name in ("images-idx3", "labels-idx1")
     )
     chosen = np.isin(labels[8:], [4, 9])
     x, labels = images[16:].reshape(-1, 784)[chosen], labels[8:][chosen]
+    maps = (fitted(x, method, form="tiled", seed=seed, **params)[0].coordinates for seed in range(3))
+    return [KNeighborsClassifier(100).fit(y, labels).score(y[::9], labels[::9]) for y in maps]
+
+
+def test_fours_and_nines_are_drawn_apart_though_a_thin_sample_mixes_them(data, monkeypatch):
     monkeypatch.setattr(start, "MOST_SAMPLE", 500)
-    for seed in range(3):
-        y = fitted(x, "umap", form="tiled", epochs=60, seed=seed)[0].coordinates
-        assert KNeighborsClassifier(100).fit(y, labels).score(y[::9], labels[::9]) > 0.95
+    assert min(votes_for_fours_and_nines(data, "umap", epochs=60)) > 0.95
+    monkeypatch.setattr(start, "MOST_SAMPLE", 600)  # up to 500, rankfit takes no lists
+    # 0.96; with the sample's lists in their own order, 0.92.
+    assert np.mean(votes_for_fours_and_nines(data, "rankfit", iterations=100)) > 0.935
 
 
 def test_a_group_that_the_sample_misses_starts_beside_its_nearest_items():
